@@ -60,8 +60,8 @@ def targets_of(sample: Sample) -> np.ndarray:
     lowest = cv2.erode(labels, square)
     edge = cv2.dilate(labels, square) != lowest
     weight = np.full(labels.shape, WEIGHT_UNIT, np.uint8)
-    weight[sample.kinds >= Kind.RESIDUE] = 1.5 * WEIGHT_UNIT
-    weight[(labels > 0) & (sample.layers <= 30)] = 2 * WEIGHT_UNIT  # A lost flake costs more than a false one.
+    weight[sample.kinds == Kind.DIRT] = 1.5 * WEIGHT_UNIT
+    weight[(labels > 0) & (sample.layers <= 30)] = 2.5 * WEIGHT_UNIT  # A lost flake costs more than a false one.
     weight[edge] = 3 * WEIGHT_UNIT
     weight[edge & (lowest > 0)] = 7 * WEIGHT_UNIT  # A missed step between terraces costs two of them.
     # Nobody wants bulk, and a crystal too faint to see can be held against no one.

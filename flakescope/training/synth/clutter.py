@@ -64,14 +64,16 @@ def add_mottle(canvas: Canvas, rng: Rng) -> None:
     """Water and glue under a crystal make its contrast a little uneven."""
     field = smooth_noise(rng, canvas.shape, log_uniform(rng, 3, 40) * canvas.zoom**0.5, log_uniform(rng, 1, 4))
     away = (canvas.scene - 1).clip(-0.2, 0.2)
-    canvas.scene *= 1 + away * cv2.merge([field * np.float32(log_uniform(rng, 0.008, 0.07))] * 3)
+    canvas.scene *= 1 + away * cv2.merge([field * np.float32(log_uniform(rng, 0.008, 0.1))] * 3)
 
 
 def add_edge_fringes(canvas: Canvas, rng: Rng) -> None:
     """Tall steps scatter light out of the objective, which draws a dark line along them."""
     height = np.minimum(canvas.layers, 300).astype(np.float32)
     step = cv2.morphologyEx(height, cv2.MORPH_GRADIENT, _SQUARE if canvas.zoom > 1.5 else np.ones((2, 2), np.uint8))
-    darkness = rng.uniform(0.3, 0.95, 3).mean() * step / (step + np.float32(log_uniform(rng, 8, 150)))
+    # Scattering grows with the square of a low step, so the thinnest flakes have no line to give them away.
+    scattered = cv2.pow(step / np.float32(log_uniform(rng, 8, 150)), 1 if rng.random() < 0.25 else 2)
+    darkness = np.float32(rng.uniform(0.3, 0.95, 3).mean()) * scattered / (scattered + 1)
     canvas.scene *= cv2.merge([1 - darkness] * 3)
 
 
@@ -127,7 +129,7 @@ def _puddles(canvas: Canvas, rng: Rng) -> np.ndarray:
 
 def _textured(canvas: Canvas, rng: Rng, body: np.ndarray) -> np.ndarray:
     texture = smooth_noise(rng, canvas.shape, log_uniform(rng, 2, 25) * canvas.zoom, log_uniform(rng, 1, 4))
-    layers = body * np.exp(rng.uniform(0.15, 0.7) * texture) * np.float32(log_uniform(rng, 0.8, 50))
+    layers = body * np.exp(rng.uniform(0.25, 0.8) * texture) * np.float32(log_uniform(rng, 0.8, 50))
     per_step = 254 / np.log(FILM_LAYERS[-1] / FILM_LAYERS[1])
     return (np.log(np.maximum(layers / np.float32(FILM_LAYERS[1]), 1)) * per_step).clip(0, 255).astype(np.uint8)
 

@@ -146,7 +146,7 @@ def _random_layers(rng: np.random.Generator, material: Material) -> int:
         return int(log_uniform(rng, 40, MOST_LAYERS))
     if choice < 0.42:
         return int(log_uniform(rng, 4, max(12, material.usual_nm[1] / material.layer_nm)))
-    return int(log_uniform(rng, 1, 16 if material.name == "hbn" else 11))
+    return int(log_uniform(rng, 1, 11))
 
 
 @lru_cache(maxsize=2 * RIGS)

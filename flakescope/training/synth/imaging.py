@@ -27,9 +27,11 @@ class Camera:
         # Labs balance white on the lamp, on the substrate, or not at all.
         tint = natural_rgb ** rng.uniform(0, 1 / microscope.gamma) * np.exp(rng.normal(0, rng.choice((0.02, 0.2)), 3))
         defocus = log_uniform(rng, 1, 2.2) if rng.random() < 0.15 else 1
+        # On a strongly tinted substrate, nobody notices that its brightest channel clips.
+        overexposed = tint.min() < 0.7 * tint.max() and rng.random() < 0.25
         return cls(
             microscope,
-            substrate_rgb=tint / tint.max() * rng.uniform(0.25, 0.9),
+            substrate_rgb=tint / tint.max() * (rng.uniform(0.9, 1.2) if overexposed else rng.uniform(0.25, 0.9)),
             blur_px=rng.uniform(0.65, 1.35) * max(1, zoom) ** rng.uniform(0.5, 0.85) * defocus,
             noise=log_uniform(rng, 0.5, 3.5) / 255,
             white=1 if rng.random() < 0.7 else rng.uniform(0.93, 1),
@@ -37,7 +39,8 @@ class Camera:
 
     def shown(self, relative: np.ndarray) -> np.ndarray:
         """The contrast that scene colours (N, 3) get in the picture."""
-        return np.minimum(self.microscope.tone(relative), self.white / self.substrate_rgb) - 1
+        shown = np.minimum(self.microscope.tone(relative) * self.substrate_rgb, self.white)
+        return shown / np.minimum(self.substrate_rgb, self.white) - 1
 
     def photograph(self, scene: np.ndarray, rng: Rng, background: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The 8-bit picture, and its substrate as an estimator would see it: right but for small, smooth errors."""
@@ -62,7 +65,7 @@ class Camera:
         if rng.random() < 0.55:
             rgb = _through_jpeg(rgb, rng)
         level = self.substrate_rgb * (1 + rng.normal(0, 0.0015, 3) + rng.normal(0, 0.002)) * 255
-        return rgb, cv2.merge([light * np.float32(channel) for channel in level])
+        return rgb, cv2.merge([np.minimum(light * np.float32(channel), self.white * 255) for channel in level])
 
     def _grain(self, rng: Rng, shape: tuple[int, int]) -> np.ndarray:
         """Demosaicing and denoising correlate noise between neighbours and between channels."""
