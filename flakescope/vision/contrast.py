@@ -19,8 +19,9 @@ class View:
         self.levels = {1: rgb, 2: half, 4: _halved(half)}
         """The picture by stride."""
         small = _halved(self.levels[4]).astype(np.float32) * np.float32(1 / self.full_scale)
-        self._substrate = estimate_substrate(small, expected_substrate)
-        red, green, blue = np.median(self._substrate[::4, ::4], axis=(0, 1)).tolist()
+        substrate = estimate_substrate(small, expected_substrate)
+        self._substrate = substrate * np.float32(self.full_scale)
+        red, green, blue = np.median(substrate[::4, ::4], axis=(0, 1)).tolist()
         self.substrate_rgb: Rgb = (red, green, blue)
 
     @property
@@ -47,7 +48,7 @@ class View:
             [0, per_y * stride, (window.top + stride / 2) * per_y - 0.5],
         ]
         return cv2.warpAffine(
-            self._substrate * np.float32(self.full_scale),
+            self._substrate,
             np.array(to_grid),
             (window.width // stride, window.height // stride),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
@@ -56,7 +57,10 @@ class View:
 
     def contrast(self, window: Window, stride: int = 1) -> np.ndarray:
         """pixel / substrate − 1."""
-        return self.pixels(window, stride) / self.substrate(window, stride) - 1
+        contrast = self.pixels(window, stride)
+        contrast /= self.substrate(window, stride)
+        contrast -= 1
+        return contrast
 
     def features(self, window: Window, stride: int = 1) -> np.ndarray:
         return features_of(self.contrast(window, stride))

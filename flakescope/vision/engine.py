@@ -1,10 +1,11 @@
 """What every engine is given, and what it answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from flakescope.core.masks import Window
@@ -31,6 +32,17 @@ class Region:
     @cached_property
     def area_px(self) -> int:
         return int(np.count_nonzero(self.mask))
+
+    def largest_piece(self) -> "Region | None":
+        """In a tight window."""
+        mask = self.mask.view(np.uint8)
+        count, pieces = cv2.connectedComponents(mask, connectivity=4)
+        if count > 2:
+            mask = (pieces == np.bincount(pieces[self.mask]).argmax()).view(np.uint8)
+        x, y, width, height = cv2.boundingRect(mask)
+        box = Window(x, y, x + width, y + height)
+        window = box.shifted(self.window.left, self.window.top)
+        return replace(self, window=window, mask=mask[box.slices] > 0) if count > 1 else None
 
     def shared_px(self, other: "Region") -> int:
         both = self.window & other.window

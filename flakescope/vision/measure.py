@@ -16,10 +16,11 @@ def colour_of(view: View, region: Region) -> tuple[Rgb, float]:
     depth = cv2.distanceTransform(mask, cv2.DIST_L2, 3)[1:-1, 1:-1]
     deepest = float(depth.max())
     inside = np.flatnonzero(depth >= min(0.5 * deepest, 3 + 0.15 * deepest))
-    contrast = cv2.blur(view.contrast(region.window), (3, 3)).reshape(-1, 3)[inside[:: len(inside) // MOST_SAMPLES + 1]]
-    middle = np.sort(contrast, axis=0)[len(contrast) // 2]
-    deviation = np.abs(contrast - middle).max(axis=1)
-    clean = deviation <= 0.025 + 0.06 * np.abs(middle).max()
+    smooth = cv2.blur(view.contrast(region.window), (3, 3)).reshape(-1, 3)
+    samples = smooth.take(inside[:: len(inside) // MOST_SAMPLES + 1], axis=0).T.copy()
+    middle = np.sort(samples)[:, samples.shape[1] // 2]
+    clean = np.abs(samples - middle[:, None]).max(axis=0) <= 0.025 + 0.06 * max(map(abs, middle.tolist()))
+    count = int(np.count_nonzero(clean))
     # The mean of the clean pixels is free of the median's rounding to whole counts.
-    red, green, blue = (contrast[clean].mean(axis=0) if clean.mean() > 0.5 else middle).astype(float).round(4).tolist()
-    return (red, green, blue), round(float(clean.mean()), 3)
+    red, green, blue = (round(x, 4) for x in (samples @ clean / count if 2 * count > len(clean) else middle).tolist())
+    return (red, green, blue), round(count / len(clean), 3)

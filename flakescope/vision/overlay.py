@@ -7,7 +7,7 @@ import numpy as np
 
 from flakescope.core.geometry import rings_of
 from flakescope.core.pictures import to_8_bits
-from flakescope.core.terrace import Terrace, Thickness
+from flakescope.core.terrace import Terrace, thickness_text
 
 KNOWN, UNKNOWN, SHADOW = (60, 255, 90), (255, 200, 40), (0, 0, 0)
 
@@ -20,15 +20,9 @@ def overlay(rgb: np.ndarray, terraces: Iterable[Terrace]) -> np.ndarray:
         rings = [np.rint(np.array(ring) - 0.5).astype(np.int32) for ring in rings_of(terrace.outline_px)]
         cv2.polylines(picture, rings, True, colour, max(1, round(2 * scale)), cv2.LINE_AA)
         _, top, right, _ = terrace.outline_px.bounds
-        text = caption(terrace.thickness)
+        text = thickness_text(terrace.layers, terrace.thickness_nm)
         (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
         x, y = min(int(right) + 3, picture.shape[1] - width - 2), max(int(top), height + 2)
         cv2.rectangle(picture, (x - 2, y - height - 2), (x + width + 2, y + 3), SHADOW, -1)
         cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
     return picture
-
-
-def caption(thickness: Thickness | None) -> str:
-    if thickness is None:
-        return "unknown"
-    return f"{thickness.layers} L" if thickness.layers else f"{thickness.nm:.0f} nm"

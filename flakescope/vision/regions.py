@@ -1,5 +1,7 @@
 """From an engine's dense maps to terraces. The maps say where flakes are; colour settles how far they reach."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -36,29 +38,46 @@ def regions_from(patch: Patch, crystal: np.ndarray, edge: np.ndarray, engine: st
     if not kept.any():
         return []
     cores *= kept.take(cores)
-    where = np.flatnonzero(cores)
+    where = np.flatnonzero(cores > 0)
     numbers, sizes = cores.ravel()[where], np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
-    samples = contrast.reshape(-1, 3)[where]
+    samples = contrast.reshape(-1, 3).take(where, axis=0)
     colours = np.column_stack([np.bincount(numbers, channel, len(kept)) / sizes for channel in samples.T])
-    grain = np.bincount(numbers, largest_channel(np.abs(samples - colours[numbers])[None])[0], len(kept)) / sizes
+    colours = colours.astype(np.float32)
+    grain = (
+        np.bincount(numbers, largest_channel(np.abs(samples - colours.take(numbers, axis=0))[None])[0], len(kept))
+        / sizes
+    )
     certainty = np.bincount(numbers, crystal.ravel()[where] * (1 - edge.ravel()[where]), len(kept))
 
-    owners = _grown(cores, numbers, inside, contrast, colours.astype(np.float32))
+    owners = _grown(cores, numbers, inside, contrast, colours)
+    areas = np.bincount(owners.ravel(), minlength=len(kept))
     regions = []
     for members in _joined(owners, colours, grain, sizes * kept, contrast, edge):
-        (left, top), (right, bottom) = stats[members, :2].min(0), (stats[members, :2] + stats[members, 2:4]).max(0)
-        box = Window(int(left), int(top), int(right), int(bottom)).grown(REACH_PX, crystal.shape)
-        chosen = np.zeros(len(kept), np.uint8)
-        chosen[members] = 1
-        mask, found = _largest_piece(chosen.take(owners[box.slices]))
-        # A crystal has an edge all round; the glow beside one fades out.
-        rim = mask > cv2.erode(mask.view(np.uint8), None, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-        outlined = min(1, float(edge[box.slices][found.slices][rim].mean()) / CLEAR_EDGE)
-        score = float(certainty[members].sum() / sizes[members].sum()) * (1 + outlined) / 2
-        if np.count_nonzero(mask) >= SMALLEST_PX and score >= LEAST_SCORE:
-            window = found.shifted(box.left + patch.window.left, box.top + patch.window.top)
-            regions.append(Region(window, mask, score, engine))
+        if areas[members].sum() < SMALLEST_PX:
+            continue
+        box = _around(stats[members, :4].tolist()).grown(REACH_PX, crystal.shape)
+        own = owners[box.slices]
+        mask = own == members[0] if len(members) == 1 else np.bincount(members, minlength=len(kept)).take(own) > 0
+        found = Region(box, mask, 0, engine).largest_piece()
+        if found and found.area_px >= SMALLEST_PX:
+            score = float(certainty[members].sum() / sizes[members].sum()) * (1 + _outlined(found, edge)) / 2
+            if score >= LEAST_SCORE:
+                regions.append(
+                    Region(found.window.shifted(patch.window.left, patch.window.top), found.mask, score, engine)
+                )
     return regions
+
+
+def _around(boxes: list[list[int]]) -> Window:
+    left, top, right, bottom = zip(*((x, y, x + width, y + height) for x, y, width, height in boxes), strict=True)
+    return Window(min(left), min(top), max(right), max(bottom))
+
+
+def _outlined(region: Region, edge: np.ndarray) -> float:
+    """A crystal has an edge all round; the glow beside one fades out."""
+    mask = region.mask.view(np.uint8)
+    rim = mask - cv2.erode(mask, None, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+    return min(1, cv2.mean(edge[region.window.slices], rim)[0] / CLEAR_EDGE)
 
 
 def _cores(crystal: np.ndarray, edge: np.ndarray) -> np.ndarray:
@@ -68,6 +87,7 @@ def _cores(crystal: np.ndarray, edge: np.ndarray) -> np.ndarray:
     return wide | (flat > cv2.dilate(wide, _disc(NECK_PX // 2 + 2)))
 
 
+@cache
 def _disc(radius: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
 
@@ -109,19 +129,20 @@ def _joined(
         return list(groups.values())
     pairs, seams = _seams(owners, contrast, edge)
     steps = np.abs(colours[pairs[:, 0]] - colours[pairs[:, 1]]).max(axis=1)
-    leaders, totals, weights = list(range(len(sizes))), colours * sizes[:, None], sizes.astype(float)
-    for n in np.argsort(steps, kind="stable"):
-        large, small = sorted((leaders[number] for number in pairs[n]), key=lambda leader: -weights[leader])
+    leaders, means, weights = list(range(len(sizes))), colours.tolist(), sizes.tolist()
+    order = np.argsort(steps, kind="stable")
+    # Plain floats: on three numbers at a time, numpy is the slower.
+    for pair, (*seam, sure_edge) in zip(pairs[order].tolist(), seams[order].tolist(), strict=True):
+        large, small = sorted((leaders[number] for number in pair), key=lambda leader: -weights[leader])
         if large == small:
             continue
-        colour, other = totals[large] / weights[large], totals[small] / weights[small]
-        strength, sure_edge = np.abs(colour).max(), seams[n, 3]
+        both, strength = list(zip(means[large], means[small], strict=True)), max(map(abs, means[large]))
         # A small core's colour is less sure, and a clear edge needs less of a step to stand.
         limit = (0.01 + 1.5 * grain[large] + 0.02 * strength) * (1 + 20 / weights[small] ** 0.75) * (1.15 - sure_edge)
-        gap = np.abs(seams[n, :3] - (colour + other) / 2).max() > 0.02 + 0.35 * strength
-        if not gap and np.abs(colour - other).max() < limit:
-            totals[large] += totals[small]
+        gap = max(abs(on - (a + b) / 2) for on, (a, b) in zip(seam, both, strict=True)) > 0.02 + 0.35 * strength
+        if not gap and max(abs(a - b) for a, b in both) < limit:
             weights[large] += weights[small]
+            means[large] = [a + (b - a) * weights[small] / weights[large] for a, b in both]
             for number in groups[small]:
                 leaders[number] = large
             groups[large] += groups.pop(small)
@@ -130,18 +151,10 @@ def _joined(
 
 def _seams(owners: np.ndarray, contrast: np.ndarray, edge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of owners that touch, and the mean contrast and edge probability along each seam."""
-    higher = cv2.dilate(owners.astype(np.float32), np.ones((3, 3), np.uint8)).astype(np.int64)
-    where = np.flatnonzero((higher > owners) & (owners > 0))
-    codes, seam = np.unique(higher.ravel()[where] << 32 | owners.ravel()[where], return_inverse=True)
-    values = (*contrast.reshape(-1, 3)[where].T, edge.ravel()[where])
+    own = owners.astype(np.float32)
+    higher = cv2.dilate(own, None)
+    where = np.flatnonzero((higher > own) & (own > 0))
+    codes, seam = np.unique(higher.ravel()[where].astype(np.int64) << 32 | owners.ravel()[where], return_inverse=True)
+    values = (*contrast.reshape(-1, 3).take(where, axis=0).T, edge.ravel()[where])
     means = np.column_stack([np.bincount(seam, value) / np.bincount(seam) for value in values])
     return np.column_stack(np.divmod(codes, 2**32)), means
-
-
-def _largest_piece(mask: np.ndarray) -> tuple[np.ndarray, Window]:
-    count, pieces = cv2.connectedComponents(mask, connectivity=4)
-    if count > 2:
-        mask = (pieces == np.bincount(pieces[pieces > 0]).argmax()).view(np.uint8)
-    x, y, width, height = cv2.boundingRect(mask)
-    window = Window(x, y, x + width, y + height)
-    return mask[window.slices] > 0, window

@@ -83,7 +83,7 @@ def anchors_for(material: Material, oxide_nm: float | None) -> Anchors:
         np.tile(CAMERAS[:, 1], len(oxides)),
         log_weight,
         step_nm,
-        contrast,
+        np.ascontiguousarray(contrast),
         np.concatenate((slopes, errors), axis=-1, dtype=np.float32),
     )
 
@@ -100,7 +100,13 @@ def _linearise(
 
 def scatter(contrasts: np.ndarray) -> np.ndarray:
     """The standard deviation between terraces of one thickness on one chip."""
-    return 0.003 + 0.015 * np.nanmax(np.abs(contrasts), axis=-1)
+    return 0.003 + 0.015 * strength_of(contrasts)
+
+
+def strength_of(contrasts: np.ndarray) -> np.ndarray:
+    """The largest size among the channels that are known. numpy's own maximum is slow along so short an axis."""
+    sizes = np.abs(contrasts)
+    return np.fmax(np.fmax(sizes[..., 0], sizes[..., 1]), sizes[..., 2])
 
 
 def log_stray(contrasts: np.ndarray, width: float = 1.5) -> np.ndarray:
@@ -108,7 +114,7 @@ def log_stray(contrasts: np.ndarray, width: float = 1.5) -> np.ndarray:
 
     `width` is how far they stray from a flake's hue, as a share of contrast.
     """
-    spread = 0.03 + width * np.nanmax(np.abs(contrasts), axis=-1)
+    spread = 0.03 + width * strength_of(contrasts)
     return np.log(STRAY_SHARE) - 3 * np.log(2.5 * spread)
 
 
@@ -178,9 +184,10 @@ class Belief:
     def curves(self) -> np.ndarray:
         """The contrast of each thickness under each hypothesis, unclipped: (H, T, 3)."""
         curves = self.anchors.contrast[self.anchor]
-        for anchor in set(self.anchor.tolist()):
-            own, slopes = self.anchor == anchor, self.anchors.slopes[anchor]
-            curves[own] += (self.mean[own] @ slopes.reshape(-1, slopes.shape[-1]).T).reshape(-1, *slopes.shape[:2])
+        if self.colours_seen:
+            slopes = self.anchors.slopes.reshape(len(self.anchors.gamma), -1, self.mean.shape[1])
+            moves = [slopes[anchor].dot(mean) for anchor, mean in zip(self.anchor.tolist(), self.mean, strict=True)]
+            curves += np.reshape(moves, curves.shape)
         return curves
 
     def predict(self) -> tuple[np.ndarray, np.ndarray]:
@@ -248,7 +255,7 @@ class Belief:
 def _noise(colours: np.ndarray, steps: np.ndarray, unevenness: np.ndarray) -> np.ndarray:
     """The covariance of a terrace around its thickness's colour. `steps` are the gaps in the thickness grid."""
     fading, between = colours * unevenness[..., None], steps / 2
-    variance = scatter(colours) ** 2 + (0.3 * np.abs(fading).max(axis=-1)) ** 2
+    variance = scatter(colours) ** 2 + (0.3 * strength_of(fading)) ** 2
     outer = fading[..., None] * fading[..., None, :] + between[..., None] * between[..., None, :]
     return variance[..., None, None] * np.eye(3) + outer
 

@@ -82,22 +82,26 @@ class Screen:
             return Screened([], *np.zeros((2, rows, columns), np.uint8))
         whole = Window(0, 0, columns * STRIDE, rows * STRIDE)
         contrast = view.contrast(whole, STRIDE)
-        if _noise_limit(contrast) > self._faintest:
+        limit = self._faintest
+        if _noise_limit(contrast) > limit:
             contrast = cv2.blur(contrast, (3, 3))
+            limit = min(max(limit, _noise_limit(contrast)), 2 * limit + 0.01)
         strength = largest_channel(np.abs(contrast))
-        limit = min(max(self._faintest, _noise_limit(contrast)), 2 * self._faintest + 0.01)
         where = np.flatnonzero(_opened(strength > limit))
-        white = view.levels[STRIDE][:rows, :columns].reshape(-1, 3)[where].min(axis=1) >= WHITE * view.full_scale
-        wanted = self._table[_bin(contrast.reshape(-1, 3)[where])] & ~white
+        red, green, blue = view.levels[STRIDE].reshape(-1, 3).take(where, axis=0).T
+        white = np.minimum(np.minimum(red, green), blue) >= WHITE * view.full_scale
+        wanted = self._table.take(_bin(contrast.reshape(-1, 3).take(where, axis=0))) & ~white
         hits, opaque = np.zeros((2, rows, columns), np.uint8)
         hits.ravel()[where[wanted]] = 1
         opaque.ravel()[where[white | (~wanted & (strength.ravel()[where] > DEBRIS_CONTRAST))]] = 1
         # The blurred rim of a thick flake passes through every thin colour, and makes a speck look large.
         seeds = _opened(hits.view(bool) & (strength > 0.5 * cv2.dilate(strength, _SQUARE)))
-        _, pieces, stats, _ = cv2.connectedComponentsWithStats(seeds.view(np.uint8), connectivity=8)
+        count, pieces = cv2.connectedComponents(seeds.view(np.uint8), connectivity=8)
+        numbers = pieces.ravel()[where]
         # Mottled light only just passes the limit; a flake stands clear of it.
-        clear = np.bincount(pieces.ravel()[where], strength.ravel()[where] > CLEAR * limit, len(stats))
-        return Screened(_windows(stats[1:, :4][clear[1:] >= self._fewest_cells], view.rgb.shape), hits, opaque)
+        passed = np.bincount(numbers, strength.ravel()[where] > CLEAR * limit, count) >= self._fewest_cells
+        seeds.ravel()[where] &= passed[numbers]
+        return Screened(_windows(_boxes(seeds.view(np.uint8)), view.rgb.shape), hits, opaque)
 
 
 def _noise_limit(contrast: np.ndarray) -> float:
@@ -122,6 +126,12 @@ def _widened(table: np.ndarray) -> np.ndarray:
     return table
 
 
+def _boxes(mask: np.ndarray) -> np.ndarray:
+    """Rows of (x, y, width, height) around the pieces, in reading order."""
+    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return np.array([cv2.boundingRect(contour) for contour in contours[::-1]], int).reshape(-1, 4)
+
+
 def _windows(cells: np.ndarray, shape: tuple[int, ...]) -> list[Window]:
     """From boxes of cells (x, y, width, height): with a margin, and joined until none overlap."""
     boxes = cells * STRIDE
@@ -132,6 +142,6 @@ def _windows(cells: np.ndarray, shape: tuple[int, ...]) -> list[Window]:
         count = len(corners)
         for left, top, right, bottom in corners.tolist():
             grid[top:bottom, left:right] = 1
-        boxes = cv2.connectedComponentsWithStats(grid, connectivity=4)[2][1:, :4]
+        boxes = _boxes(grid)
         corners = np.hstack((boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
     return [Window(*corner).grown(0, shape) for corner in (corners * GRID_PX).tolist()]

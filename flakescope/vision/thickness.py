@@ -11,7 +11,7 @@ from flakescope.core.model import Model
 from flakescope.core.terrace import Rgb, Search, Thickness
 from flakescope.optics.materials import load_material
 from flakescope.vision.classifiers import load_classifier
-from flakescope.vision.rig_belief import UNEVENNESS, Belief, anchors_for, gaussian, log_stray, scatter
+from flakescope.vision.rig_belief import UNEVENNESS, Belief, anchors_for, gaussian, log_stray, scatter, strength_of
 
 WHITE = 0.92
 """Of full scale. Cameras flatten out or clip above it."""
@@ -227,7 +227,7 @@ def _groups(points: np.ndarray, radii: np.ndarray, sizes: np.ndarray, most: int 
     left = np.argsort(-sizes, kind="stable")
     groups: list[np.ndarray] = []
     while len(left) and len(groups) != most:
-        near = np.nanmax(np.abs(points[left] - points[left[0]]), axis=1) <= radii[left[0]]
+        near = strength_of(points[left] - points[left[0]]) <= radii[left[0]]
         groups.append(left[near])
         left = left[~near]
     return groups

@@ -12,8 +12,8 @@ from flakescope.vision.maskterial.architecture import PART
 from flakescope.vision.maskterial.crops import Crop, shortest_px
 from flakescope.vision.maskterial.runners import Proposals
 from flakescope.vision.maskterial.sheets import Sheet
+from flakescope.vision.regions import SMALLEST_PX
 
-SMALLEST_PX = 60
 SAME_IOU = 0.7
 
 
@@ -26,7 +26,7 @@ def candidates_in(
     for query in np.argsort(-proposals.probabilities, kind="stable"):
         logits, probability = proposals.masks[query], float(proposals.probabilities[query])
         if proposals.seeds_px is None:
-            coarse = largest_piece(Region(Window(0, 0, *logits.shape), logits > 0, probability, PART))
+            coarse = Region(Window(0, 0, *logits.shape), logits > 0, probability, PART).largest_piece()
         else:
             coarse = _piece_at(logits > 0, proposals.seeds_px[query] // stride, probability)
         if coarse is None or any(iou(coarse, other) > SAME_IOU for other in seen):
@@ -45,7 +45,7 @@ def without_overlaps(candidates: Sequence[Region], patch: Patch) -> list[Region]
     taken = np.zeros((window.height, window.width), bool)
     for candidate in sorted(candidates, key=lambda region: -region.score):
         here = taken[candidate.window.shifted(-window.left, -window.top).slices]
-        region = largest_piece(replace(candidate, mask=candidate.mask & ~here))
+        region = replace(candidate, mask=candidate.mask & ~here).largest_piece()
         if region and region.area_px >= max(SMALLEST_PX, candidate.area_px / 2):
             taken[region.window.shifted(-window.left, -window.top).slices] |= region.mask
             kept.append(region)
@@ -55,19 +55,6 @@ def without_overlaps(candidates: Sequence[Region], patch: Patch) -> list[Region]
 def iou(first: Region, second: Region) -> float:
     both = first.shared_px(second)
     return both and both / (first.area_px + second.area_px - both)
-
-
-def largest_piece(region: Region) -> Region | None:
-    left, top, width, height = cv2.boundingRect(region.mask.view(np.uint8))
-    if not width:
-        return None
-    tight = region.mask[top : top + height, left : left + width]
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(tight.view(np.uint8), connectivity=4)
-    largest = 1 + int(stats[1:, cv2.CC_STAT_AREA].argmax())
-    x, y, width, height = stats[largest, :4].tolist()
-    box = Window(x, y, x + width, y + height)
-    window = box.shifted(region.window.left + left, region.window.top + top)
-    return replace(region, window=window, mask=pieces[box.slices] == largest)
 
 
 def _piece_at(mask: np.ndarray, seed: np.ndarray, score: float) -> Region | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from flakescope.vision.contrast import View
 from flakescope.vision.engine import Region
-from flakescope.vision.maskterial.instances import largest_piece
 
 SMALLEST_CORE_PX = 60
 SMALLEST_CORE_SHARE = 0.02
@@ -50,7 +49,7 @@ def _halves(view: View, region: Region) -> list[Region]:
         return []
     # Each pixel goes to the nearer core, since the rim's blur would put all of it on the fainter side.
     masks = [region.mask & nearer for nearer in (first <= second, first > second)]
-    pieces = [piece for mask in masks if (piece := largest_piece(replace(region, mask=mask)))]
+    pieces = [piece for mask in masks if (piece := replace(region, mask=mask).largest_piece())]
     return pieces if sum(piece.area_px for piece in pieces) >= LEAST_PIECE_SHARE * region.area_px else []
 
 
