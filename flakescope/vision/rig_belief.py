@@ -23,6 +23,7 @@ UNEVENNESS = {0.01: 0.55, 0.05: 0.3, 0.12: 0.15}
 pictures would be read as a ladder of many close rungs."""
 COMMON_OXIDES_NM = (90, 285, 300)
 BRANCHES = 7
+CROWDING = 2
 MIXED_SHARE, MIXED_FADING = 0.4, 0.3
 """Blurred, folded and merged regions have a flake's hue, but lie between the rungs."""
 _RANKS = np.array([*range(BRANCHES), 0])
@@ -236,20 +237,37 @@ class Belief:
         log_fit += np.where(_IS_MIXED, span[tried] if mixable else -np.inf, 0)
 
         log_weight = self.log_weight[:, None] + np.column_stack((log_fit, np.full(len(rows), log_other)))
-        kept = np.argsort(-log_weight, axis=None)[:most]
-        kept = kept[log_weight.ravel()[kept] > log_weight.max() - 12]
+        counts = np.column_stack((tried, np.full(len(rows), -1))) + 1
+        readings = counts * len(CAMERAS) + self.anchor[:, None] % len(CAMERAS)
+        kept, kept_log_weight = _thinned(log_weight.ravel(), readings.ravel(), most)
         parent, branch = np.divmod(kept, len(_RANKS) + 1)
         chosen = parent, branch % len(_RANKS)
         gain = spread[chosen].swapaxes(-1, -2) * (branch < len(_RANKS))[:, None, None]
         return replace(
             self,
             anchor=self.anchor[parent],
-            log_weight=log_weight.ravel()[kept],
+            log_weight=kept_log_weight,
             unevenness=self.unevenness[parent],
             colours_seen=self.colours_seen + 1,
             mean=self.mean[parent] + (gain @ pull[chosen][..., None])[..., 0].astype(np.float32),
             covariance=self.covariance[parent] - (gain @ precision[chosen] @ spread[chosen]).astype(np.float32),
         )
+
+
+def _thinned(log_weight: np.ndarray, kinds: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices and log weights of `most` hypotheses. Those that are kept carry the weight of their whole kind.
+
+    The likeliest alone would be near copies of one reading, and would crowd out its rival.
+    """
+    likely = np.flatnonzero(log_weight > log_weight.max() - 12)
+    likely = likely[np.lexsort((-log_weight[likely], kinds[likely]))]
+    log_weight, kinds = log_weight[likely] - log_weight.max(), kinds[likely]
+    ranks = np.arange(len(kinds)) - np.searchsorted(kinds, kinds)
+    kept = np.argsort(CROWDING * np.log1p(ranks) - log_weight)[:most]
+    weight, own = np.exp(log_weight), kinds[kept]
+    return likely[kept], log_weight[kept] + np.log(
+        np.bincount(kinds, weight)[own] / np.bincount(own, weight[kept])[own]
+    )
 
 
 def _noise(colours: np.ndarray, steps: np.ndarray, unevenness: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ FARTHEST_UNKNOWN = 12.0
 BLURRED_PX = 25
 TINT = 0.25
 """The fit expects films of nearly a flake's hue, so that they do not bend it."""
+WORTH_A_LOOK = 0.05
+"""The chance of a wanted thickness from which a terrace is returned, as at the end of an interval."""
 ROWS_AT_ONCE = 512
 
 Measured = tuple[Sequence[float], float]
@@ -96,8 +98,9 @@ class Ladder:
         for group in _groups(_lighting(substrates), np.full(len(substrates), SAME_LIGHTING), areas_px):
             ceiling = ceiling_of(substrates[group].max(0))
             known = [*self._measured_in_lab(substrates[group[0]]), *measured]
-            beliefs.append((len(group), self._fit(contrasts[group], areas_px[group], ceiling, known)))
-            readings.update(zip(group.tolist(), self._read(_Reader(beliefs[-1][1]), contrasts[group]), strict=True))
+            reader = self._fit(contrasts[group], areas_px[group], ceiling, known)
+            beliefs.append((len(group), reader.belief))
+            readings.update(zip(group.tolist(), self._read(reader, contrasts[group]), strict=True))
             # The fit may be wrong about a colour that it cannot place. That is kept if any rig could have made it.
             odd = [n for n in group.tolist() if not (readings[n].thickness or readings[n].wanted)]
             for n, alone in zip(odd, self._read(self._unfitted(*ceiling), contrasts[odd]), strict=True):
@@ -115,7 +118,10 @@ class Ladder:
 
     def _fit(
         self, contrasts: np.ndarray, areas: np.ndarray, ceiling: np.ndarray, measured: Sequence[Measured]
-    ) -> Belief:
+    ) -> "_Reader":
+        rungs = _rungs(contrasts, areas, ceiling)
+        if len(rungs) < 2 and not measured:  # One rung says nothing of the rig.
+            return self._unfitted(*ceiling)
         belief = Belief.prior(self.anchors, ceiling, UNEVENNESS, (1, 4, 12) if measured else (1,))
         for contrast, nm in sorted(measured[-MOST_MEASURED:], key=lambda point: -point[1]):
             # AFM is good to a few percent, and to about a layer.
@@ -124,24 +130,18 @@ class Ladder:
             belief = belief.seeing(
                 colour, -0.5 * error**2, float(log_stray(colour)) - 3, 0, MOST_HYPOTHESES, mixable=False
             )
-        # Beside large terraces, small ones add only their blur.
-        usable = (contrasts < ceiling).any(axis=1) & (areas >= 0.15 * np.sort(areas)[-8:].min())
-        contrasts, areas = contrasts[usable], areas[usable]
-        groups = _groups(contrasts, 2.5 * scatter(contrasts), areas, 100)
-        groups = sorted(groups, key=lambda group: -np.sqrt(areas[group]).sum())[:MOST_RUNGS]
-        rungs = [(np.average(contrasts[g], axis=0, weights=areas[g]), areas[g]) for g in groups]
-        most = min(MOST_HYPOTHESES, 24 + len(areas))
+        most = min(MOST_HYPOTHESES, 16 + sum(len(members) for _, members in rungs))
         # Thin rungs first: they have the fewest readings, and they narrow down those of the rest.
         for colour, members in sorted(rungs, key=lambda rung: np.abs(rung[0]).max()):
             log_other = float(log_stray(colour, TINT)) - np.log(np.minimum(members / 600, 3).sum())
             blur = min(0.15, BLURRED_PX / members.max())
             belief = belief.seeing(colour, self.anchors.log_prior, log_other, blur, most)
-        return belief.settled()
+        return _Reader(belief.settled())
 
     def _read(self, reader: "_Reader", contrasts: np.ndarray) -> list[Reading]:
         taught = self._classifier.read(contrasts) if self._classifier and len(contrasts) else [None] * len(contrasts)
         # With few rungs a reading rests on the prior, which may not know this camera: so the interval is widened.
-        reading = partial(self._reading, 0.05 * (min(max(reader.belief.colours_seen, 1), 5) / 5) ** 2)
+        reading = partial(self._reading, 0.05 * (min(max(reader.belief.colours_seen, 1), 3) / 3) ** 3)
         readings = []
         for start in range(0, len(contrasts), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
@@ -166,7 +166,7 @@ class Ladder:
                 rival_nm=None if rival is None else round(grid[rival], 1),
             )
         wanted_chance = float(chances[self.in_range].sum())
-        wanted = bool((self.in_range[middle] or wanted_chance >= 1 / 3) and misfit < FARTHEST_UNKNOWN)
+        wanted = bool((self.in_range[middle] or wanted_chance >= WORTH_A_LOOK) and misfit < FARTHEST_UNKNOWN)
         # A classifier knows only the counts that it was taught, and calls all else the nearest of them.
         if taught and self._classifier and not (thickness and self._beyond_taught(thickness)):
             thickness, wanted, flake_chance = taught, self.wanted_nm[0] <= taught.nm <= self.wanted_nm[1], 1.0
@@ -210,6 +210,16 @@ class _Reader:
             form[:, 3, 3] = -np.einsum("ni,ni->n", form[:, 3, :3], means)
             self._forms[key] = form.reshape(-1, 16).T, (log_peak + self.belief.anchors.log_prior).astype("f4").ravel()
         return self._forms[key]
+
+
+def _rungs(contrasts: np.ndarray, areas: np.ndarray, ceiling: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The fullest clusters of colour, each as its mean and its members' areas."""
+    # Beside large terraces, small ones add only their blur.
+    usable = (contrasts < ceiling).any(axis=1) & (areas >= 0.15 * np.sort(areas)[-8:].min())
+    contrasts, areas = contrasts[usable], areas[usable]
+    groups = _groups(contrasts, 2.5 * scatter(contrasts), areas, 100)
+    groups = sorted(groups, key=lambda group: -np.sqrt(areas[group]).sum())[:MOST_RUNGS]
+    return [(areas[group] @ contrasts[group] / areas[group].sum(), areas[group]) for group in groups]
 
 
 def _lighting(substrates: np.ndarray) -> np.ndarray:
