@@ -49,6 +49,10 @@ class Thickness(Value):
     method: Literal["physics", "amm", "gmm"] = "physics"
 
 
+def thickness_text(layers: int | None, thickness_nm: float | None) -> str:
+    return f"{layers}-layer" if layers else f"{thickness_nm:.3g} nm" if thickness_nm else "unknown"
+
+
 class Terrace(Value):
     """A region of one thickness in one picture. Lengths in µm are None where the pixel size is not known."""
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from flakescope.app.drawing import Bounds, brightened, frame, label, render, show, square_around, trace
 from flakescope.app.lab import Lab
 from flakescope.app.locate.landmarks import Landmark, landmarks_for
-from flakescope.app.stacks.report import thickness_text
+from flakescope.core.terrace import thickness_text
 from flakescope.db.records import Flake
 
 A4_INCHES = (8.27, 11.69)

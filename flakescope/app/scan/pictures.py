@@ -12,8 +12,8 @@ from matplotlib.ticker import AutoLocator
 from flakescope.app.drawing import frame, label, show, square_around, trace
 from flakescope.app.lab import Lab
 from flakescope.app.scan.overview import Overview
-from flakescope.app.stacks.report import thickness_text
 from flakescope.core.geometry import Affine, PixelToChip
+from flakescope.core.terrace import thickness_text
 from flakescope.db.records import Flake, Survey, footprint
 
 MAP_PX = 1400

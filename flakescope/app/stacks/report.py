@@ -3,12 +3,9 @@
 from typing import Any
 
 from flakescope.app.stacks.plan import Plan, PlannedLayer
+from flakescope.core.terrace import thickness_text
 
 _COLUMNS = ("name", "flake", "chip", "material", "layers", "thickness_nm", "x_um", "y_um", "angle_deg", "margin_um")
-
-
-def thickness_text(layers: int | None, thickness_nm: float | None) -> str:
-    return f"{layers}-layer" if layers else f"{thickness_nm:.3g} nm" if thickness_nm else "unmeasured"
 
 
 def layer_title(layer: PlannedLayer) -> str:
