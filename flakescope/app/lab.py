@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from flakescope.app.registry import Registry
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import FlakescopeError, NotFound
 from flakescope.core.geometry import PixelToChip
 from flakescope.core.model import Model
 from flakescope.core.settings import Settings
@@ -78,7 +78,7 @@ class Lab:
         for unwanted in (False, True):
             if found := self.flakes(id=flake_id, unwanted=unwanted):
                 return found[0]
-        raise FlakescopeError(f"there is no flake {flake_id}")
+        raise NotFound(f"there is no flake {flake_id}")
 
     def terraces(self, *flake_ids: int) -> list[StoredTerrace]:
         return self._queries.terraces(flake_ids)

@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class FlakescopeError(Exception):
     """Something the user can mend. The message names the cause; the CLI prints it without a traceback."""
+
+
+class NotFound(FlakescopeError):
+    """The lab has nothing of that id or name."""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from sqlalchemy import Connection, Table, exc
 from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 
-from flakescope.core.errors import FlakescopeError, nearest
+from flakescope.core.errors import FlakescopeError, NotFound, nearest
 from flakescope.db.schema import REVISION
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -144,7 +144,7 @@ def named_row(connection: Connection, column: sql.Column, name: str) -> sql.Row:
     if row is None:
         names = connection.scalars(sql.select(column)).all()
         hint = f"did you mean {nearest(name, names)!r}?" if names else "this lab has none yet"
-        raise FlakescopeError(f"there is no {column.table.name.removesuffix('s')} {name!r}; {hint}")
+        raise NotFound(f"there is no {column.table.name.removesuffix('s')} {name!r}; {hint}")
     return row
 
 

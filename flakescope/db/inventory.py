@@ -49,7 +49,7 @@ class Inventory:
             return self.reserve(flake_ids, person or "")
         with self._database.write() as connection:
             for flake in [_open(connection, flake_id) for flake_id in flake_ids]:
-                if flake.state == "reserved" and person is not None and not _same(flake.reserved_by, person):
+                if flake.state == "reserved" and person is not None and not same_person(flake.reserved_by, person):
                     raise FlakescopeError(_why_taken(connection, flake))
                 if flake.state == "reserved" and flake.stack_id and state == "available":
                     raise FlakescopeError(f"{_why_taken(connection, flake)}; release the stack as a whole")
@@ -131,7 +131,9 @@ def reserve(connection: Connection, flake_ids: Sequence[int], person: str, stack
     if not (person := Entry.check({"person": person}).person):
         raise FlakescopeError("say who is reserving")
     rows = [_open(connection, flake_id) for flake_id in flake_ids]
-    own = {row.id for row in rows if row.state == "reserved" and _same(row.reserved_by, person) and not row.stack_id}
+    own = {
+        row.id for row in rows if row.state == "reserved" and same_person(row.reserved_by, person) and not row.stack_id
+    }
     if taken := [row for row in rows if row.state != "available" and row.id not in own]:
         raise FlakescopeError("; ".join(_why_taken(connection, row) for row in taken))
     for row in rows:
@@ -151,7 +153,7 @@ def _enter(connection: Connection, flake: Row, **change: Any) -> None:
     update_rows(connection, flakes, {flake.id: {**change, "entered": True}})
 
 
-def _same(holder: str, person: str) -> bool:
+def same_person(holder: str, person: str) -> bool:
     return holder.casefold() == person.strip().casefold()
 
 

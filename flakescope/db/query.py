@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 import shapely
 from sqlalchemy import Connection, LargeBinary, Row, func, select, type_coerce
 
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import FlakescopeError, NotFound
 from flakescope.db.connection import Database, rows_in
 from flakescope.db.filters import Filter
 from flakescope.db.observations import contrast_of
@@ -109,7 +109,7 @@ class Queries:
 def flake_row(connection: Connection, flake_id: int) -> Row:
     row = connection.execute(select(flakes).where(flakes.c.id == flake_id)).first()
     if row is None:
-        raise FlakescopeError(f"there is no flake {flake_id}")
+        raise NotFound(f"there is no flake {flake_id}")
     return row
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from shapely import Polygon
 from sqlalchemy import ColumnElement, Connection, exists, select
 
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import NotFound
 from flakescope.core.geometry import Affine, StageToChip
 from flakescope.core.terrace import Search
 from flakescope.db.chips import chip_row
@@ -46,7 +46,7 @@ class Scans:
 
     def get(self, scan: int) -> Scan:
         if not (found := self._where(scans.c.id == scan)):
-            raise FlakescopeError(f"there is no scan {scan}")
+            raise NotFound(f"there is no scan {scan}")
         return found[0]
 
     def unfinished(self) -> Scan | None:

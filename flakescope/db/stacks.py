@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, case, select
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.settings import Settings
 from flakescope.db.connection import Database, named_row, update_rows
-from flakescope.db.inventory import reserve
+from flakescope.db.inventory import reserve, same_person
 from flakescope.db.records import Line, Name, SavedRecipe, Stack
 from flakescope.db.schema import flakes, recipes, stacks
 
@@ -40,19 +40,19 @@ class Stacks:
         with self._database.read() as connection:
             return [_stack(connection, row) for row in connection.execute(select(stacks).order_by("id")).all()]
 
-    def release(self, name: str) -> None:
-        """Forget the stack, and free its flakes."""
+    def release(self, name: str, person: str | None = None) -> None:
+        """Forget the stack, and free its flakes. With `person`, someone else's stack is refused."""
         with self._database.write() as connection:
-            stack = named_row(connection, stacks.c.name, name)
+            stack = _own_row(connection, name, person)
             if stack.state == "built":
                 raise FlakescopeError(f"the stack {name!r} has been built, so its flakes cannot be released")
             freed = case((flakes.c.sighting == "missing", "gone"), else_="available")
             _set_reserved(connection, stack, state=freed, reserved_by=None)
             connection.execute(stacks.delete().where(stacks.c.id == stack.id))
 
-    def mark_built(self, name: str) -> None:
+    def mark_built(self, name: str, person: str | None = None) -> None:
         with self._database.write() as connection:
-            stack = named_row(connection, stacks.c.name, name)
+            stack = _own_row(connection, name, person)
             _set_reserved(connection, stack, state="used")
             update_rows(connection, stacks, {stack.id: {"state": "built"}})
 
@@ -77,6 +77,13 @@ class Stacks:
 
 def _stack(connection: Connection, row: Row) -> Stack:
     return Stack.of(row, flakes=sorted(connection.scalars(select(flakes.c.id).where(flakes.c.stack_id == row.id))))
+
+
+def _own_row(connection: Connection, name: str, person: str | None) -> Row:
+    stack = named_row(connection, stacks.c.name, name)
+    if person is not None and not same_person(stack.owner, person):
+        raise FlakescopeError(f"the stack {stack.name!r} belongs to {stack.owner}")
+    return stack
 
 
 def _set_reserved(connection: Connection, stack: Row, **change: Any) -> None:

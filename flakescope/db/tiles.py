@@ -5,7 +5,7 @@ from typing import get_args
 import shapely
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import NotFound
 from flakescope.core.geometry import polygons_in
 from flakescope.core.terrace import Analysis, Search, Terrace
 from flakescope.db.connection import Database, batches
@@ -135,7 +135,7 @@ def tiles_where(connection: Connection, *conditions: ColumnElement[bool]) -> lis
 
 def tile_by_id(connection: Connection, tile: int) -> Tile:
     if not (found := tiles_where(connection, tiles.c.id == tile)):
-        raise FlakescopeError(f"there is no tile {tile}")
+        raise NotFound(f"there is no tile {tile}")
     return found[0]
 
 

@@ -130,7 +130,10 @@ def test_a_stack_is_reserved_listed_released_and_built(run, lab):
     (listed,) = run("stack", "list", "--format", "json").json
     assert (listed["name"], listed["owner"], listed["recipe"]) == ("first", "ada", NAME)
     assert run("stack", "plan", NAME).exit_code == 1
-    run("stack", "release", "first")
+    for action in ("release", "built"):
+        with pytest.raises(FlakescopeError, match="belongs to ada"):
+            run("stack", action, "first", "--by", "bo")
+    run("stack", "release", "first", "--force")
     run("stack", "reserve", NAME, "--name", "second")
     run("stack", "built", "second")
     assert len(lab.flakes(state="used")) == len(run("stack", "show", "second", "--format", "json").json[0]["layers"])

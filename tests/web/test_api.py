@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import shapely
 
-from flakescope.app.scan import control
+from flakescope.app.scan import control, run
 from flakescope.app.web.pages import STATIC
 from flakescope.core.geometry import Affine
 from flakescope.core.pictures import decode_picture, encode_picture
 from flakescope.db.filters import Filter
 from tests.db.labs import begin, raster, square
+from tests.scan import small
 from tests.stacking.conftest import SUBSTRATE
 from tests.web.serving import eventually, served
 
@@ -44,19 +45,24 @@ def test_every_filter_is_documented_and_has_a_field_in_the_page(api):
         ("flakes?layer=1", "did you mean 'layers'"),
         ("flakes?layers=4-1", "backwards"),
         ("flakes?limit=5000", "at most 1000"),
-        ("flakes?chip=nowhere", "nowhere"),
         ("flakes?scan=99999999999999999999", "too large"),
-        ("flakes/999", "no flake 999"),
         ("flakes/99999999999999999999", "less than"),
         ("export/dxf", "one chip"),
-        ("tiles/999/scribbles", "no tile 999"),
-        ("stacks/1", "no stack 1"),
     ],
 )
 def test_refusals_name_the_cause(api, path, cause):
     answer = api.get(path)
-    assert 400 <= answer.status_code < 500
+    assert answer.status_code in (400, 422)
     assert cause in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "path", ["flakes/999", "flakes?chip=999", "tiles/999/scribbles", "stacks/999", "scans/999", "overviews/999"]
+)
+def test_what_the_lab_does_not_have_is_not_found(api, path):
+    answer = api.get(path)
+    assert answer.status_code == 404
+    assert "999" in answer.json()["detail"]
 
 
 def test_a_picture_shows_the_flake_where_its_bounds_say(api, ids):
@@ -138,6 +144,16 @@ def test_a_stack_from_recipe_to_built(api, lab):
     assert zipfile.ZipFile(io.BytesIO(bundle.content)).namelist()
     api.post(f"stacks/{stack['id']}/built?person=ana")
     assert {flake.state for flake in lab.flakes(id=stack["flakes"])} == {"used"}
+
+
+def test_a_scan_from_the_page_keeps_the_notices_of_the_rigs_last_scan(lab, api, monkeypatch):
+    monkeypatch.setattr("flakescope.app.scan.run.run_in_background", lambda *_: None)
+    url = "json://user:secret@127.0.0.1:9"
+    config = small.config(lab, notify=[url])
+    run.begin(lab, config)
+    answer = api.post("scans", json={"rig": str(config.rig), "chips": [{"material": "hbn"}]})
+    assert control.notice_urls(lab, answer.json()["scan"]) == [url]
+    assert "secret" not in answer.text
 
 
 def test_a_scan_outlives_the_server_that_stopped_and_resumed_it(lab, worker, api):

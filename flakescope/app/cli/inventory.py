@@ -7,8 +7,7 @@ import typer
 
 from flakescope.app.cli.flakes import DATE
 from flakescope.app.cli.output import print_json, print_rows, say
-from flakescope.app.cli.root import DEFAULT_LAB, Format, FormatOption, LabOption, app, group
-from flakescope.app.cli.stack import PersonOption
+from flakescope.app.cli.root import DEFAULT_LAB, ForceOption, Format, FormatOption, LabOption, PersonOption, app, group
 
 flake = group("Show, reserve and annotate single flakes.")
 chip = group("Describe or delete a chip.")
@@ -17,7 +16,6 @@ app.add_typer(chip, name="chip")
 
 FlakeArgument = Annotated[int, typer.Argument(metavar="FLAKE", help="Its id.")]
 FlakesArgument = Annotated[list[int], typer.Argument(metavar="FLAKE...", help="Their ids.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Even if someone else has reserved it.")]
 
 FLAKE_FACTS = (
     *("id", "chip", "box", "slot", "material", "x_um", "y_um", "flake_area_um2"),

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -15,6 +17,7 @@ for module in pkgutil.iter_modules(cli.__path__):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # The last collections, through every loaded library, take up to a fifth of a command.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")  # Windows would pipe µm² in a legacy code page.

@@ -1,16 +1,27 @@
 """Results go to stdout; everything else goes to stderr."""
 
 import json
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from flakescope.app.cli.root import Format
+from flakescope.app.cli.root import DEFAULT_LAB, Format
 from flakescope.app.spreadsheet import as_csv
 
 
 def say(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def command_line(*words: object, lab: Path) -> str:
+    """A command to suggest, quoted for this system's shell."""
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    where = () if lab.resolve() == DEFAULT_LAB.resolve() else ("--lab", lab)
+    return quote(["flakescope", *map(str, (*words, *where))])
 
 
 def print_json(value: Any) -> None:

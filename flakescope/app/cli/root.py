@@ -27,6 +27,11 @@ class _InOrderOfUse(TyperGroup):
         first = [name for name in FIRST_IN_HELP if name in self.commands]
         return first + [name for name in self.commands if name not in first]
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for command in self.commands.values():  # A summary that is set is wrapped; otherwise it is cut off.
+            command.short_help = command.get_short_help_str(limit=200)
+        super().format_commands(ctx, formatter)
+
 
 def group(summary: str) -> typer.Typer:
     return typer.Typer(
@@ -63,6 +68,8 @@ DEFAULT_LAB = Path("flakescope-lab")
 
 LabOption = Annotated[Path, typer.Option("--lab", metavar="DIR", envvar="FLAKESCOPE_LAB", help="The lab folder.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
+PersonOption = Annotated[str | None, typer.Option("--by", metavar="PERSON", help="By default, your user name.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Even if someone else has reserved it.")]
 DeviceOption = Annotated[Device, typer.Option(case_sensitive=False, help="auto uses CUDA when there is a GPU.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A model folder, in place of the shipped model.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

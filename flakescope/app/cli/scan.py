@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flakescope.app.cli.output import print_json, print_rows, say
+from flakescope.app.cli.output import command_line, print_json, print_rows, say
 from flakescope.app.cli.root import (
     DEFAULT_LAB,
     Device,
@@ -127,8 +127,9 @@ def demo(seed: SeedOption = 0, lab: LabOption = DEFAULT_LAB, format: FormatOptio
     columns = ["id", "chip", "material", "layers", "thickness_nm", "area_um2", "x_um", "y_um"]
     print_rows([flake.model_dump(mode="json") for flake in flakes], format, columns)
     sys.stdout.flush()
-    say(f"\nPlan a stack:    flakescope stack plan {RECIPE}{_lab_option(lab)}")
-    say(f"Browse the lab:  flakescope serve{_lab_option(lab)}")
+    say("\nThese chips are simulated: scan real ones in another folder, or first `flakescope chip delete` these.")
+    say(f"Plan a stack:    {command_line('stack', 'plan', RECIPE, lab=lab)}")
+    say(f"Browse the lab:  {command_line('serve', lab=lab)}")
 
 
 def _steer(lab: "Lab", scan_id: int | None, resume: bool, pause: bool, stop: bool, format: Format) -> None:
@@ -143,7 +144,7 @@ def _steer(lab: "Lab", scan_id: int | None, resume: bool, pause: bool, stop: boo
     scan_id = scan_id or control.latest(lab)
     if pause:
         control.pause(lab, scan_id)
-        say(f"Scan {scan_id} will stand still until `flakescope scan --resume{_lab_option(lab.folder)}`.")
+        say(f"Scan {scan_id} will stand still until `{command_line('scan', '--resume', lab=lab.folder)}`.")
     elif stop:
         control.stop(lab, scan_id)
         say(f"Scan {scan_id} will stop.")
@@ -161,7 +162,8 @@ def _run(lab: "Lab", scan_id: int) -> "Report":
         return report
     advice = ""
     if report.chips or report.state == "interrupted":
-        advice = f"\nWhat was done is kept. To go on: flakescope scan --resume --id {scan_id}{_lab_option(lab.folder)}"
+        resume = command_line("scan", "--resume", "--id", scan_id, lab=lab.folder)
+        advice = f"\nWhat was done is kept. To go on: {resume}"
     if report.state == "interrupted":
         say(report.summary() + advice)
         raise typer.Exit(INTERRUPTED)
@@ -201,9 +203,3 @@ def _summary(lab: "Lab", report: "Report") -> str:
     pictures = [("Overview", report.overview), *((f"Map of {chip.label}", chip.map) for chip in report.chips)]
     pictures.append(("Best flakes", report.contact_sheet))
     return "\n".join([report.summary(), *(f"{name}: {lab.folder / path}" for name, path in pictures if path)])
-
-
-def _lab_option(lab: Path) -> str:
-    if lab.resolve() == DEFAULT_LAB.resolve():
-        return ""
-    return f' --lab "{lab}"' if " " in str(lab) else f" --lab {lab}"

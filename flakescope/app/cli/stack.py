@@ -2,16 +2,13 @@
 
 import getpass
 import json
-import os
-import shlex
-import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flakescope.app.cli.output import print_json, print_rows, say
-from flakescope.app.cli.root import DEFAULT_LAB, Format, FormatOption, LabOption, app, group
+from flakescope.app.cli.output import command_line, print_json, print_rows, say
+from flakescope.app.cli.root import DEFAULT_LAB, ForceOption, Format, FormatOption, LabOption, PersonOption, app, group
 from flakescope.core.errors import FlakescopeError
 
 if TYPE_CHECKING:
@@ -22,7 +19,6 @@ app.add_typer(stack, name="stack")
 
 RecipeArgument = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a saved or shipped recipe.")]
 NameArgument = Annotated[str, typer.Argument(metavar="NAME")]
-PersonOption = Annotated[str | None, typer.Option("--by", metavar="PERSON", help="By default, your user name.")]
 
 _TABLE = ("name", "flake", "chip", "layers", "thickness_nm", "margin_um", "angle_deg", "edges")
 
@@ -58,10 +54,9 @@ def plan(
     _explain(found, recipe.name, seconds)
     if not found.plans:
         raise typer.Exit(1)
-    by_layer = {layer.name: str(layer.flake) for layer in found.plans[0].layers}
+    by_layer = {layer.name: layer.flake for layer in found.plans[0].layers}
     flakes = [by_layer[layer.name] for layer in recipe.layers if not layer.torn_from]
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    say(f"To reserve plan 1: flakescope stack reserve {quote([source, *flakes, '--lab', str(lab)])} --name NAME")
+    say(f"To reserve plan 1: {command_line('stack', 'reserve', source, *flakes, lab=lab)} --name NAME")
 
 
 @stack.command()
@@ -124,22 +119,26 @@ def export(
 
 
 @stack.command()
-def release(name: NameArgument, lab: LabOption = DEFAULT_LAB) -> None:
+def release(
+    name: NameArgument, person: PersonOption = None, force: ForceOption = False, lab: LabOption = DEFAULT_LAB
+) -> None:
     """Give up a stack, and make its flakes available again."""
     from flakescope.app.lab import Lab
 
     with Lab(lab) as opened:
-        opened.stacks.release(name)
+        opened.stacks.release(name, None if force else person or getpass.getuser())
     say(f"Released {name}.")
 
 
 @stack.command()
-def built(name: NameArgument, lab: LabOption = DEFAULT_LAB) -> None:
+def built(
+    name: NameArgument, person: PersonOption = None, force: ForceOption = False, lab: LabOption = DEFAULT_LAB
+) -> None:
     """Record that a stack has been built: its flakes become used."""
     from flakescope.app.lab import Lab
 
     with Lab(lab) as opened:
-        opened.stacks.mark_built(name)
+        opened.stacks.mark_built(name, None if force else person or getpass.getuser())
     say(f"The flakes of {name} are marked as used.")
 
 

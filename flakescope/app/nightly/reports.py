@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from flakescope.app.lab import Lab
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import FlakescopeError, NotFound
 from flakescope.core.files import read_bytes, write_atomically
 from flakescope.training.nightly.marking import Tally
 
@@ -108,7 +108,7 @@ def night_of(lab: Lab, number: int) -> Night:
 
 def stored(kind: type[Stored], lab: Lab, number: int, name: str) -> Stored:
     if not (file := folder_of(lab, number) / name).is_file():
-        raise FlakescopeError(f"{lab.folder} has no night {number}")
+        raise NotFound(f"{lab.folder} has no night {number}")
     try:
         return kind.model_validate_json(read_bytes(file, MAX_JSON_BYTES))
     except ValidationError:

@@ -15,6 +15,8 @@ from flakescope.db.pictures import FOLDER as PICTURES
 from flakescope.db.records import Scan
 
 PAUSE, STOP = "pause", "stop"
+NOTICE_URLS = "notify.txt"
+"""They hold passwords, so they stay out of the database, which others read."""
 PROBE_S = 0.1
 
 
@@ -25,6 +27,11 @@ def folder_of(lab: Lab, scan_id: int) -> Path:
 def picture_of(scan_id: int, name: str) -> str:
     """The path in the lab of a picture that a scan makes."""
     return f"{PICTURES}/scan-{scan_id}/{name}"
+
+
+def notice_urls(lab: Lab, scan_id: int) -> list[str]:
+    file = folder_of(lab, scan_id) / NOTICE_URLS
+    return file.read_text("utf-8").splitlines() if file.exists() else []
 
 
 def lock_of(lab: Lab, scan_id: int) -> FileLock:

@@ -9,7 +9,7 @@ from shapely import Polygon
 
 from flakescope.app.lab import Lab
 from flakescope.app.scan.control import folder_of, picture_of
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import NotFound
 from flakescope.core.files import write_atomically
 from flakescope.core.geometry import Affine, Outline, PixelToStage
 from flakescope.core.masks import Window
@@ -45,7 +45,7 @@ class Overview(Value):
     @classmethod
     def of(cls, lab: Lab, scan_id: int) -> Self:
         if not cls.exists(lab, scan_id):
-            raise FlakescopeError(f"scan {scan_id} has no overview")
+            raise NotFound(f"scan {scan_id} has no overview")
         return cls.model_validate_json(_file(lab, scan_id).read_bytes())
 
     def cut(self, mosaic: np.ndarray, outline_um: Polygon) -> tuple[np.ndarray, PixelToStage] | None:

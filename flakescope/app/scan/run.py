@@ -42,12 +42,11 @@ def begin(lab: Lab, config: Config, model: Model | None = None) -> int:
         path, home = path.expanduser().resolve(), lab.folder.resolve()
         return path.relative_to(home) if path.is_relative_to(home) else path
 
-    # Notice URLs hold passwords, so they stay out of the database, which others read.
     settings = config.with_paths(movable).model_dump(mode="json", exclude={"notify"})
     order = {"settings": settings, "model": model.hash, "model_folder": movable(model.folder).as_posix()}
     scan = lab.scans.start(order, kind=config.kind)
     if config.notify:
-        write_atomically(control.folder_of(lab, scan.id) / "notify.txt", "\n".join(config.notify).encode())
+        write_atomically(control.folder_of(lab, scan.id) / control.NOTICE_URLS, "\n".join(config.notify).encode())
     return scan.id
 
 
@@ -77,15 +76,7 @@ def run_in_background(lab: Lab, scan_id: int) -> None:
     """In a process of its own, which outlives this one. Returns once `control` can see it."""
     log_file = control.folder_of(lab, scan_id) / "log.txt"
     log_file.parent.mkdir(parents=True, exist_ok=True)
-    command = [
-        sys.executable,
-        "-m",
-        "flakescope",
-        "scan",
-        "--resume",
-        f"--id={scan_id}",
-        f"--lab={lab.folder.resolve()}",
-    ]
+    command = [sys.executable, "-m", "flakescope", "scan", "--resume", f"--id={scan_id}", f"--lab={lab.folder}"]
     before = lab.scans.get(scan_id)
     with log_file.open("ab") as output:
         process = subprocess.Popen(
@@ -156,7 +147,6 @@ def _close(session: Session) -> None:
     report.activity, report.workers, report.address, report.tiles_per_s = "", [], None, None
     with suppress(FlakescopeError, OSError):  # On a full disk. The freed lock then tells that the scan has ended.
         session.publish()
-    if report.state != "interrupted" and (urls := session.folder / "notify.txt").exists():
-        send_notice(
-            urls.read_text("utf-8").split("\n"), f"flakescope: scan {report.scan} {report.state}", report.summary()
-        )
+    if report.state != "interrupted":
+        urls = control.notice_urls(session.lab, report.scan)
+        send_notice(urls, f"flakescope: scan {report.scan} {report.state}", report.summary())

@@ -15,11 +15,11 @@ from flakescope.app.web.api import chips, flakes, locate, models, pictures, scan
 from flakescope.app.web.guard import Guard
 from flakescope.app.web.login import Login
 from flakescope.app.web.pages import add_pages
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import FlakescopeError, NotFound
 from flakescope.stream.access import is_loopback
 
 DESCRIPTION = (
-    "Lengths are in µm. A refusal has a status of 400 or more and says why in `detail`. "
+    "Lengths are in µm. A refusal has a status of 400 or more (404 for an unknown id) and says why in `detail`. "
     "A server with a password wants the header `Authorization: Bearer PASSWORD`."
 )
 
@@ -35,6 +35,7 @@ def create_app(lab: Lab, rigs: Sequence[Path] = (), password: str | None = None)
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_exception_handler(FlakescopeError, lambda _, error: _refusal(400, str(error)))
+    app.add_exception_handler(NotFound, lambda _, error: _refusal(404, str(error)))
     app.add_exception_handler(OverflowError, lambda _, error: _refusal(400, "a number is too large"))
     app.add_exception_handler(OSError, lambda _, error: _refusal(500, str(error)))
     app.exception_handler(RequestValidationError)(lambda _, error: _refusal(422, _faults_in(error)))

@@ -3,13 +3,14 @@
 from typing import Annotated
 
 import cv2
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 from PIL import Image
 
 from flakescope.app.lab import Lab
 from flakescope.app.web.parameters import Id, TheLab
 from flakescope.app.web.responses import PAINTERS, jpeg, kept, stamp
+from flakescope.core.errors import NotFound
 from flakescope.core.pictures import SUFFIXES, to_8_bits
 from flakescope.db.pictures import FOLDER
 from flakescope.db.records import Tile
@@ -27,7 +28,7 @@ def tile_url(tile: Tile) -> str | None:
 def tile_picture(lab: TheLab, tile_id: Id, max_px: Pixels = None, v: str = "") -> Response:
     """As an 8-bit JPEG."""
     if not (tile := lab.tiles.get(tile_id)).picture:
-        raise HTTPException(404, f"tile {tile_id} has no stored picture")
+        raise NotFound(f"tile {tile_id} has no stored picture")
     return _shown(lab, tile.picture, max_px, v, tile.bit_depth)
 
 
@@ -41,7 +42,7 @@ def _shown(lab: Lab, picture: str, max_px: int | None, v: str, bit_depth: int | 
     file = lab.pictures.file(picture)
     home = (lab.folder / FOLDER).resolve()
     if not (file.suffix.lower() in SUFFIXES and file.is_file() and file.resolve().is_relative_to(home)):
-        raise HTTPException(404, "the lab has no such picture")
+        raise NotFound("the lab has no such picture")
     if file.suffix == ".jpg" and not max_px:
         return FileResponse(file, headers=kept(v))
     with PAINTERS:

@@ -26,6 +26,7 @@ router = APIRouter(tags=["scans"])
 
 LISTED_SCANS = 50
 BEST_FLAKES = 12
+INHERITED = ("engine", "workers", "notify")
 
 
 class KnownRig(BaseModel):
@@ -57,7 +58,7 @@ class OverviewOrder(Settings):
 
 
 class ScanOrder(OverviewOrder):
-    """Engine and workers are those of the rig's last scan."""
+    """Engine, workers and notices are those of the rig's last scan."""
 
     overview: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     chips: Annotated[tuple[HolderChip, ...], Field(min_length=1, max_length=MAX_CHIPS)]
@@ -100,7 +101,7 @@ def show_overview(lab: TheLab, scan_id: Id) -> Holder:
 def start_scan(lab: TheLab, rigs: Rigs, order: ScanOrder) -> ListedScan:
     rig, known = chosen(rigs, order.rig, "rig"), materials(lab)
     chips = [chip.model_copy(update={"material": chosen(known, chip.material, "material")}) for chip in order.chips]
-    inherited = {name: value for name, value in _last_settings(lab, rig).items() if name in ("engine", "workers")}
+    inherited = {name: value for name, value in _last_settings(lab, rig).items() if name in INHERITED}
     return _started(lab, RigConfig.check(inherited | dict(order) | {"rig": rig, "chips": chips}).anchored(lab.folder))
 
 
@@ -159,4 +160,4 @@ def _rig_of(lab: Lab, scan: Scan) -> Path:
 
 def _last_settings(lab: Lab, rig: Path) -> dict[str, Any]:
     earlier = [scan for scan in lab.scans.all() if scan.kind == RigConfig.kind and _rig_of(lab, scan) == rig]
-    return earlier[-1].config["settings"] if earlier else {}
+    return earlier[-1].config["settings"] | {"notify": control.notice_urls(lab, earlier[-1].id)} if earlier else {}

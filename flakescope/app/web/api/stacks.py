@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from flakescope.app import recipes
@@ -13,7 +13,7 @@ from flakescope.app.stacks.planning import plan_stacks, recheck, swap
 from flakescope.app.stacks.reserving import reserve_stack, stored_plan
 from flakescope.app.web.parameters import Id, Person, TheLab
 from flakescope.app.web.responses import PAINTERS, download
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import NotFound
 from flakescope.core.settings import Settings
 from flakescope.db.records import Stack
 from flakescope.stacking.recipe import MAX_LAYERS, Recipe
@@ -137,13 +137,13 @@ def show_stack(lab: TheLab, stack_id: Id) -> ShownStack:
 @router.delete("/stacks/{stack_id}", status_code=204)
 def release_stack(lab: TheLab, stack_id: Id, person: Person) -> None:
     """Forgets the stack, and frees its flakes."""
-    lab.stacks.release(_own(lab, stack_id, person).name)
+    lab.stacks.release(_stack(lab, stack_id).name, person)
 
 
 @router.post("/stacks/{stack_id}/built")
 def mark_stack_built(lab: TheLab, stack_id: Id, person: Person) -> ShownStack:
     """Its flakes are then used."""
-    lab.stacks.mark_built(_own(lab, stack_id, person).name)
+    lab.stacks.mark_built(_stack(lab, stack_id).name, person)
     return show_stack(lab, stack_id)
 
 
@@ -174,13 +174,7 @@ def _stack(lab: Lab, stack_id: int) -> Stack:
     for stack in lab.stacks.all():
         if stack.id == stack_id:
             return stack
-    raise HTTPException(404, f"there is no stack {stack_id}")
-
-
-def _own(lab: Lab, stack_id: int, person: str) -> Stack:
-    if (stack := _stack(lab, stack_id)).owner.casefold() != person.casefold():
-        raise FlakescopeError(f"the stack {stack.name!r} belongs to {stack.owner}")
-    return stack
+    raise NotFound(f"there is no stack {stack_id}")
 
 
 def _shown(stack: Stack) -> ShownStack:
