@@ -51,13 +51,16 @@ class Arranger:
         fitted = self._fit(stack, layer, piece, at_least_um=0, enough_um=0)
         return self._verified({**stack, layer.name: fitted[0]} if fitted else self._jostled(stack, layer, piece))
 
-    def nearest(self, stack: Stack, layer: Layer, piece: Piece) -> Stack:
-        """The stack with one more layer, posed as well as the others allow, whether or not that is well enough."""
+    def nearest(self, stack: Stack, layer: Layer, piece: Piece, short_um: float = math.inf) -> Stack:
+        """The stack with one more layer, posed as well as the others allow, whether or not that is well enough.
+
+        No effort goes into a layer that would fall short by more than `short_um`.
+        """
         if other := self.recipe.other_half(layer):
             return {**stack, **dict(zip((layer.name, other.name), self.halves(layer, other, piece), strict=True))}
         posed = None if self.recipe.depends_on[layer.name] else self.alone(layer, piece)
         if posed is None:
-            fitted = self._fit(stack, layer, piece)
+            fitted = self._fit(stack, layer, piece, at_least_um=-short_um)
             posed = fitted[0] if fitted else Posed(piece, 0, (-piece.outline.centroid.x, -piece.outline.centroid.y))
         return {**stack, layer.name: posed}
 

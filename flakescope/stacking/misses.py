@@ -58,9 +58,9 @@ def stack_miss(arranger: Arranger, layer: Layer, stacks: Sequence[Stack], shelf:
 
 
 def _nearest(arranger: Arranger, layer: Layer, tries: Iterable[tuple[Stack, Piece]]) -> list[Miss]:
-    misses = []
-    for stack, piece in tries:
-        posed = arranger.nearest(stack, layer, piece)
+    misses: list[Miss] = []
+    for stack, piece in sorted(tries, key=lambda pair: -pair[1].outline.area):  # A near one early rules out the rest.
+        posed = arranger.nearest(stack, layer, piece, min(map(_short_um, misses), default=math.inf))
         if broken := [finding for finding in check(arranger.recipe, posed) if not finding.holds]:
             worst = min(broken, key=lambda finding: finding.spare_um or -math.inf)
             flakes = _flakes(posed)
@@ -69,7 +69,11 @@ def _nearest(arranger: Arranger, layer: Layer, tries: Iterable[tuple[Stack, Piec
             message = f"{worst.message}{' after the tear' if rule == 'tear' else ''}; the nearest miss is {which}"
             short_um = worst.spare_um and -worst.spare_um
             misses.append(Miss(layer=layer.name, rule=rule, message=message, flakes=flakes, short_um=short_um))
-    return sorted(misses, key=lambda miss: miss.short_um or math.inf)[:1]
+    return sorted(misses, key=_short_um)[:1]
+
+
+def _short_um(miss: Miss) -> float:
+    return miss.short_um or math.inf
 
 
 def _ways_out(arranger: Arranger, layer: Layer, stock: Stock, used: set[int]) -> Iterator[Miss]:
