@@ -13,7 +13,7 @@ from flakescope.core.model import Card, Model, save_part
 from flakescope.scanner.sim.settings import Fault
 from flakescope.scanner.sim.truth import true_outlines
 from tests.scan import small
-from tests.scan.holders import outlines_on_stage, overlaps, score
+from tests.scan.holders import SMALLEST_UM2, outlines_on_stage, overlaps, score
 
 
 def test_a_holder_is_scanned_from_overview_to_close_ups(lab, perform):
@@ -42,7 +42,9 @@ def test_an_overview_can_be_taken_first_and_chips_chosen_from_it(lab, perform):
     simulation = small.simulation(chips=[small.GRAPHENE, small.HBN])
     config = small.config(lab, simulation, outlined=False)
     looked = perform(begin(lab, config.overview_only()))
-    assert overlaps(true_outlines(simulation), list(Overview.of(lab, looked.scan).outlines_um)).min() > 0.8
+    for chip, outline in zip(true_outlines(simulation), Overview.of(lab, looked.scan).outlines_um, strict=True):
+        assert chip.buffer(30, join_style="mitre").contains(outline)
+        assert outline.contains(chip)  # A little too large on purpose, so that no rim is lost.
     assert lab.chips.all() == []
 
     config = config.model_copy(update={"overview": looked.scan, "chips": (HolderChip(material="hbn"),)})
@@ -53,7 +55,7 @@ def test_an_overview_can_be_taken_first_and_chips_chosen_from_it(lab, perform):
     report = perform(begin(lab, config.model_copy(update={"chips": (HolderChip(material="hbn", number=2),)})))
     assert "overview" not in report.seconds
     assert [chip.label for chip in report.chips] == [f"hbn-{report.scan}-1"]
-    assert all(true_outlines(simulation)[1].distance(flake) < 50 for flake in small.flakes_in(lab))
+    assert all(true_outlines(simulation)[1].contains(flake) for flake in small.flakes_in(lab))
     assert report.flakes > 2
 
 
@@ -127,6 +129,7 @@ def test_no_flakes_where_the_lab_usually_has_many_is_an_alarm(lab, perform):
     perform(begin(lab, small.config(lab)))
     bare = small.simulation(chips=[small.GRAPHENE.model_copy(update={"flakes_per_mm2": 0})])
     report = perform(begin(lab, small.config(lab, bare, chip={"label": "bare"})))
+    assert lab.count(chip="bare", min_area_um2=SMALLEST_UM2) == 0
     assert "bare: no flake of 100 µm², where about" in report.warnings[0]
 
 
