@@ -26,8 +26,8 @@ FARTHEST_UNKNOWN = 12.0
 BLURRED_PX = 25
 TINT = 0.25
 """The fit expects films of nearly a flake's hue, so that they do not bend it."""
-WORTH_A_LOOK = 0.05
-"""The chance of a wanted thickness from which a terrace is returned, as at the end of an interval."""
+VAGUE_RUNGS = 4
+"""A reading whose interval spans more than this is wanted if any of it is: a look costs a minute, a lost flake days."""
 ROWS_AT_ONCE = 512
 
 Measured = tuple[Sequence[float], float]
@@ -166,7 +166,8 @@ class Ladder:
                 rival_nm=None if rival is None else round(grid[rival], 1),
             )
         wanted_chance = float(chances[self.in_range].sum())
-        wanted = bool((self.in_range[middle] or wanted_chance >= WORTH_A_LOOK) and misfit < FARTHEST_UNKNOWN)
+        readings = self.in_range[low : high + 1] if high - low >= VAGUE_RUNGS else self.in_range[middle]
+        wanted = bool((readings.any() or wanted_chance >= 1 / 3) and misfit < FARTHEST_UNKNOWN)
         # A classifier knows only the counts that it was taught, and calls all else the nearest of them.
         if taught and self._classifier and not (thickness and self._beyond_taught(thickness)):
             thickness, wanted, flake_chance = taught, self.wanted_nm[0] <= taught.nm <= self.wanted_nm[1], 1.0
