@@ -48,6 +48,10 @@ class Window:
     def shifted(self, x: int, y: int) -> "Window":
         return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
+    def aligned(self, step: int) -> "Window":
+        """Its upper left corner moved out to a multiple of `step`."""
+        return Window(self.left // step * step, self.top // step * step, self.right, self.bottom)
+
     def grown(self, margin: int, shape: tuple[int, ...]) -> "Window":
         """Wider by `margin` on each side, cut to a picture of `shape`."""
         left, top = max(self.left - margin, 0), max(self.top - margin, 0)
