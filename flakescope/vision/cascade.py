@@ -73,8 +73,7 @@ def _best(picture: Sequence[Opinion]) -> list[Opinion]:
 
 
 def _around(region: Region, patch: Patch) -> Window:
-    near = region.window.grown(8, patch.view.rgb.shape)
-    return replace(near, left=near.left // 4 * 4, top=near.top // 4 * 4)
+    return region.window.grown(8, patch.view.rgb.shape).aligned(4)
 
 
 def _with_instances(patch: Patch, regions: list[Region], instances: list[Region]) -> list[Region]:

@@ -17,8 +17,10 @@ from flakescope.vision.cascade import SecondOpinions, make_engine
 from flakescope.vision.contrast import View
 from flakescope.vision.engine import Patch, Region
 from flakescope.vision.measure import colour_of
+from flakescope.vision.recheck import reconciled
 from flakescope.vision.regions import SMALLEST_PX
 from flakescope.vision.runtime import choose_device
+from flakescope.vision.scout import Scout
 from flakescope.vision.screen import Screen
 from flakescope.vision.thickness import Ladder
 
@@ -74,14 +76,21 @@ class Detector:
         pictures: Sequence[Picture],
         substrates: Sequence[Rgb | None] | None = None,
         bit_depths: Sequence[int | None] | None = None,
+        earlier: Sequence[Sequence[Terrace]] = (),
     ) -> list[Analysis]:
         """Every terrace that could be wanted, with a first thickness, which `conclude` then settles.
 
         `substrates` are the colours that bare substrate is expected to have. Without one, a flake that covers most of
-        a picture is taken for the substrate.
+        a picture is taken for the substrate. `earlier` terraces of stored pictures stay, unless the scout rules them out.
         """
         unknown = [None] * len(pictures)
-        return self.analyse_views(list(map(self.view, pictures, substrates or unknown, bit_depths or unknown)))
+        views = list(map(self.view, pictures, substrates or unknown, bit_depths or unknown))
+        analyses = self.analyse_views(views)
+        for n, known in enumerate(earlier):
+            if known and isinstance(self.engine, Scout):
+                terraces = reconciled(views[n], self.engine, analyses[n].terraces, known)
+                analyses[n] = analyses[n].model_copy(update={"terraces": tuple(terraces)})
+        return analyses
 
     def conclude(self, analyses: Sequence[Analysis]) -> list[list[Terrace]]:
         """The wanted terraces of each picture, their thickness fitted to all the pictures as one chip."""
