@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from flakescope.app.lab import SERVER_FILE, SQLITE_FILE, Lab
+from flakescope.core.archives import opened_zip
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.files import write_atomically
 from flakescope.db import transfer
@@ -53,12 +53,9 @@ def restore(archive: Path, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         unpacked = Path(scratch, "lab")
-        try:
-            with zipfile.ZipFile(archive.expanduser()) as packed:
-                _check(packed, folder)
-                packed.extractall(unpacked, [name for name in packed.namelist() if Path(name).name != SERVER_FILE])
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-            raise FlakescopeError(f"{archive} is damaged, or is not a backup: {error}") from None
+        with opened_zip(archive.expanduser(), MAX_FILES) as packed:
+            _check(packed, folder)
+            packed.extractall(unpacked, [name for name in packed.namelist() if Path(name).name.lower() != SERVER_FILE])
         Lab(unpacked).close()
         folder.mkdir(exist_ok=True)
         # The database goes last: until then the folder is no lab.
@@ -69,8 +66,6 @@ def restore(archive: Path, folder: Path) -> None:
 def _check(packed: zipfile.ZipFile, folder: Path) -> None:
     if SQLITE_FILE not in packed.namelist():
         raise FlakescopeError(f"{packed.filename} is not a backup of a lab: it has no {SQLITE_FILE}")
-    if len(packed.infolist()) > MAX_FILES:
-        raise FlakescopeError(f"{packed.filename} has more than the limit of {MAX_FILES:,} files")
     needed, free = sum(member.file_size for member in packed.infolist()), shutil.disk_usage(folder.parent).free
     if needed > free:
         raise FlakescopeError(f"the backup needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free")

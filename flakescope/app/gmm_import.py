@@ -9,11 +9,12 @@ from typing import Annotated, Self
 
 import numpy as np
 import shapely
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from flakescope.app.lab import Lab
+from flakescope.core.documents import Document
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import read_text
+from flakescope.core.files import read_json
 from flakescope.core.geometry import Affine, PixelToStage
 from flakescope.core.masks import outline_of
 from flakescope.core.pictures import read_picture
@@ -37,19 +38,10 @@ Cell = tuple[int, int]
 Millimetres = Annotated[float, Field(ge=-1, le=500)]
 
 
-class _Meta(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
+class _Meta(Document):
     @classmethod
     def load(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json(read_text(folder / "meta.json", MAX_META_BYTES))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise FlakescopeError(
-                f"{folder / 'meta.json'} is not as {MODEL} writes it: {where} {fault['msg']}"
-            ) from None
+        return cls.check(read_json(folder / "meta.json", MAX_META_BYTES), folder / "meta.json")
 
 
 class ScanMeta(_Meta):
@@ -70,9 +62,7 @@ class ScanMeta(_Meta):
         return np.multiply(FRAME_PX, self.pixel_um).round(1)
 
 
-class FlakeMeta(BaseModel):
-    model_config = _Meta.model_config
-
+class FlakeMeta(Document):
     position_x: Millimetres
     position_y: Millimetres
     thickness: str

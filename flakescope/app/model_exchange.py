@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from flakescope.app.import_published import import_published
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import write_atomically
+from flakescope.core.files import refuse_filled, write_atomically
 from flakescope.core.model import SUFFIXES, Model
 from flakescope.training.published.archive import unpack
 
@@ -34,14 +34,17 @@ def imported(source: Path, base: Model, material: str | None, out: Path | None =
         folder = source = source.expanduser()
         if source.is_file() and source.suffix.lower() != ".json":
             folder = Path(scratch)
-            unpack(
-                source, folder, lambda name: name.endswith(SUFFIXES) and not name.startswith(".") and ":" not in name
-            )
+            unpack(source, folder, _is_model_file)
         if not any(folder.glob("[!.]*.safetensors")):
             import_published(source, out := out or Path(scratch, "model"), base, material)
             yield Model(out)
         else:
-            yield _copied(_checked(Model(folder), source), out) if out else _checked(Model(folder), source)
+            model = _checked(Model(folder), source)
+            yield _copied(model, out) if out else model
+
+
+def _is_model_file(name: str) -> bool:
+    return name.endswith(SUFFIXES) and not name.startswith(".") and ":" not in name  # On Windows, C:x is a path.
 
 
 def _checked(model: Model, source: Path) -> Model:
@@ -56,8 +59,7 @@ def _checked(model: Model, source: Path) -> Model:
 
 
 def _copied(model: Model, out: Path) -> Model:
-    if out.exists() and any(out.iterdir()):
-        raise FlakescopeError(f"{out} is not empty; choose another folder, so that nothing is overwritten")
+    refuse_filled(out)
     for file in model.files:
         write_atomically(out / file.name, file.read_bytes())
     return Model(out)

@@ -5,8 +5,8 @@ from pathlib import Path
 from flakescope.app.lab import Lab
 from flakescope.app.stacks.stock import LabStock
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.settings import STARTER_CONFIGS, read_yaml
-from flakescope.stacking.recipe import Recipe
+from flakescope.core.settings import STARTER_CONFIGS
+from flakescope.stacking.recipe import MAX_NAME, Recipe
 from flakescope.stacking.search import search
 
 CHECK_SECONDS = 10
@@ -28,8 +28,8 @@ def load_recipe(source: str | Path, lab: Lab | None = None) -> Recipe:
         if str(source) not in shipped:
             raise FlakescopeError(f"{source} is neither a file nor one of the recipes {', '.join(saved | shipped)}")
         file = shipped[str(source)]
-    given = read_yaml(file)
-    return Recipe.check({"name": file.stem} | given if isinstance(given, dict) else given, file)
+    recipe = Recipe.load(file)
+    return recipe if "name" in recipe.model_fields_set else recipe.model_copy(update={"name": file.stem[:MAX_NAME]})
 
 
 def save_recipe(lab: Lab, recipe: Recipe, owner: str = "") -> bool:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import write_atomically
+from flakescope.core.files import refuse_filled, write_atomically
 from flakescope.core.model import Model
 from flakescope.core.pictures import write_picture
 from flakescope.optics.materials import load_material
 from flakescope.training.datasets import LabelledPicture, read_data_set
+from flakescope.training.datasets.drawings import SCRIBBLE_FOLDER
 from flakescope.training.scribble_generator import auto_scribbles
 from flakescope.training.scribbles import Scribbled, read_scribble_folder
 from flakescope.training.tacos.outlines import outline_scribbles
@@ -39,9 +40,9 @@ def find_scribbles(
 
 def scribbles_in_folder(data: Path, scribbles: str | None, seed: int) -> list[Scribbled]:
     """`scribbles` is a folder of PNGs, or "auto" to draw them on the labels. By default, `data`/scribbles or "auto"."""
-    if scribbles == AUTO or (scribbles is None and not (data / "scribbles").is_dir()):
+    if scribbles == AUTO or (scribbles is None and not (data / SCRIBBLE_FOLDER).is_dir()):
         return [auto_scribbles(picture, seed + n) for n, picture in enumerate(read_data_set(data).pictures)]
-    return read_scribble_folder(data, Path(scribbles).expanduser() if scribbles else data / "scribbles")
+    return read_scribble_folder(data, Path(scribbles).expanduser() if scribbles else data / SCRIBBLE_FOLDER)
 
 
 def scribbles_in_lab(folder: Path, material: str) -> list[Scribbled]:
@@ -70,8 +71,7 @@ def outlined(pictures: Sequence[Scribbled], model: Model, device: str) -> list[L
 
 def write_outlines(pictures: Sequence[Scribbled], material: str | None, model: Model, device: str, out: Path) -> int:
     """images/ and labels.json. Returns the number of outlines."""
-    if out.exists() and any(out.iterdir()):
-        raise FlakescopeError(f"{out} is not empty; choose another folder, so that nothing is overwritten")
+    refuse_filled(out)
     coco = CocoWriter({"material": material, "complete": False, "source": f"model-labelled by {model.hash}"})
     for number, picture in enumerate(outlined(pictures, model, device), 1):
         name = f"{number:04}-{Path(picture.name).stem}.png"

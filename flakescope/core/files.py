@@ -3,15 +3,19 @@
 import os
 import uuid
 from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
 
 from flakescope.core.errors import FlakescopeError
+from flakescope.core.paths import expanded
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
-    file = Path(path).expanduser()
+    file = expanded(path)
     try:
         if (size := file.stat().st_size) > limit:
-            raise FlakescopeError(f"{path} has {size / 1e6:,.1f} MB; the limit is {limit / 1e6:,.0f} MB")
+            raise FlakescopeError(f"{path} has {size / 1e6:,.1f} MB; the limit is {limit / 1e6:,g} MB")
         return file.read_bytes()
     except OSError as error:
         raise FlakescopeError(f"cannot read {path}: {error.strerror}") from None
@@ -24,6 +28,19 @@ def read_text(path: str | Path, limit: int) -> str:
         raise FlakescopeError(f'{path} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")') from None
 
 
+def read_json(path: Path, limit: int) -> Any:
+    """The parser refuses more than 200 levels of nesting."""
+    try:
+        return from_json(read_text(path, limit))
+    except ValueError as error:
+        raise FlakescopeError(f"{path} is not valid JSON: {error}") from None
+
+
+def refuse_filled(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise FlakescopeError(f"{folder} is not empty; choose another folder, so that nothing is overwritten")
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
     """A kill or a full disk leaves the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,5 +51,8 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except PermissionError as error:
+        reason = f"{error.strerror} (is it read-only, or open in another program?)"
+        raise PermissionError(error.errno, reason, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)

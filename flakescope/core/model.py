@@ -16,7 +16,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import read_bytes, write_atomically
+from flakescope.core.files import read_text, write_atomically
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 SUFFIXES = (".safetensors", ".json", ".onnx")
@@ -80,14 +80,14 @@ class Model:
     def card(self, part: str) -> Card:
         path = self.file(part, ".json")
         try:
-            return Card.model_validate_json(read_bytes(path, MAX_CARD_BYTES))
+            return Card.model_validate_json(read_text(path, MAX_CARD_BYTES))
         except ValidationError:
             raise FlakescopeError(f"{path} is damaged, or comes from a newer flakescope") from None
 
     def tensors(self, part: str) -> dict[str, np.ndarray]:
         try:
             return safetensors.numpy.load_file(self.file(part))
-        except safetensors.SafetensorError as error:
+        except (safetensors.SafetensorError, TypeError, AttributeError) as error:
             raise FlakescopeError(f"{self.file(part)} is damaged: {error}") from None
 
 

@@ -3,35 +3,27 @@
 import io
 import warnings
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
-from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.files import read_bytes, write_atomically
+from flakescope.core.paths import expanded, files_below
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 MAX_PIXELS = 150_000_000
 MAX_FILE_BYTES = 1_500_000_000
+MAX_PAGES_SEEN = 8
 
 
 def pictures_in(paths: Iterable[str | Path]) -> list[Path]:
     """The files named, and the pictures in and below the folders named. Hidden and stray files are passed over."""
-    found: list[Path] = []
-    for path in (Path(path).expanduser() for path in paths):
-        if path.is_dir():
-            found += sorted(
-                file
-                for file in path.rglob("*")
-                if file.suffix.lower() in SUFFIXES
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            )
-        else:
-            found.append(path)
-    return list(dict.fromkeys(found))
+    found = (files_below(path, SUFFIXES) if path.is_dir() else [path] for path in map(expanded, paths))
+    return list(dict.fromkeys(file for files in found for file in files))
 
 
 def read_picture(path: str | Path) -> np.ndarray:
@@ -40,30 +32,47 @@ def read_picture(path: str | Path) -> np.ndarray:
 
 def decode_picture(content: bytes, name: str, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """Upright by its EXIF tag, without alpha. A grey file comes back with three equal channels."""
-    broken = FlakescopeError(f"{name} is broken, or is not a JPEG, PNG, TIFF or BMP picture of 8 or 16 bits")
     too_large = FlakescopeError(f"{name} has more than the limit of {max_pixels / 1e6:g} megapixels")
     try:
         # Pillow reads only the header, so a huge picture is refused before it takes memory.
         with warnings.catch_warnings(action="ignore"):
             header = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "TIFF", "BMP"))
+        if header.width * header.height > max_pixels:
+            raise too_large
+        rgb = _decode_tiff(content, header, name) if header.format == "TIFF" else _decode(content)
+        if rgb.dtype not in (np.uint8, np.uint16):
+            raise ValueError
+    except FlakescopeError:
+        raise
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError):
-        raise broken from None
-    if header.width * header.height > max_pixels:
-        raise too_large
-    tags = getattr(header, "tag_v2", {})
-    if tags.get(PLANAR_CONFIGURATION) == 2 and tags.get(BITSPERSAMPLE, ())[:3] == (16, 16, 16):
-        import tifffile  # OpenCV scrambles such files without an error.
+    except Exception:  # Given a damaged file, the decoders can raise nearly anything.
+        raise FlakescopeError(f"{name} is broken, or is not a JPEG, PNG, TIFF or BMP picture of 8 or 16 bits") from None
+    return rgb
 
-        try:
-            return np.dstack(list(tifffile.imread(io.BytesIO(content), key=0)[:3]))
-        except ValueError as error:
-            raise FlakescopeError(f"{name} cannot be decoded: {error}") from None
+
+def _decode(content: bytes) -> np.ndarray:
     bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    if bgr is None or bgr.dtype not in (np.uint8, np.uint16):
-        raise broken
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
+
+
+def _decode_tiff(content: bytes, header: Image.Image, name: str) -> np.ndarray:
+    """OpenCV reads the usual TIFF, but would misread each of these without an error."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        first = tiff.pages.first
+        # Pages of another size are thumbnails.
+        pages = [page for page in islice(tiff.pages, MAX_PAGES_SEEN) if page.shape == first.shape]
+        if len(pages) == 3 and first.ndim == 2 and (tiff.imagej_metadata or {}).get("channels") == 3:
+            return np.dstack([page.asarray() for page in pages])  # How Fiji saves colour of more than 8 bits.
+        if len(pages) > 1:
+            raise FlakescopeError(f"{name} is a stack of pictures; save each in a file of its own, as RGB")
+        if first.axes == "SYX" and first.bitspersample == 16 and first.samplesperpixel in (3, 4):
+            return np.dstack(list(first.asarray()[:3]))
+        if header.mode == "RGBA" and first.bitspersample == 8:
+            return np.array(header.convert("RGB"))
+    return _decode(content)
 
 
 def encode_picture(rgb: np.ndarray, suffix: str, jpeg_quality: int = 95) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from flakescope.core.errors import FlakescopeError, nearest
+from flakescope.core.paths import anchored
 from flakescope.core.ranges import Range
 from flakescope.core.settings import Settings
 from flakescope.core.tables import read_table
@@ -87,7 +88,7 @@ def _is_file(name: str) -> bool:
 
 def _read_material(path: Path) -> Material:
     file = MaterialFile.load(path)
-    index = read_index(path.parent / file.table.replace("\\", "/"))
+    index = read_index(anchored(file.table, path.parent))
     return Material(material_name(path.name), file.layer_nm, file.usual_nm, file.source, index)
 
 

@@ -14,13 +14,14 @@ from flakescope.core.fitting import rectangle
 from flakescope.core.geometry import Affine, Size
 from flakescope.core.ranges import LayerRange, Range
 from flakescope.core.settings import Settings
-from flakescope.optics.materials import ALIASES
+from flakescope.optics.materials import material_name
 
 MAX_LAYERS = 12
+MAX_NAME = 80
 MAX_LENGTH_UM = 10_000
 INSULATORS = {"hbn"}
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME)]
 Names = Annotated[
     tuple[Name, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given),
@@ -39,7 +40,7 @@ class Twist(Settings):
 
 class Layer(Settings):
     name: Name
-    material: Annotated[Name, AfterValidator(lambda name: ALIASES.get(name.casefold(), name.casefold()))]
+    material: Annotated[Name, AfterValidator(material_name)]
     layers: LayerRange | None = None
     thickness_nm: Range | None = None
     margin_um: Length = 1.0

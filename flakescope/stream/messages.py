@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, FailFast, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.pictures import MAX_PIXELS
@@ -27,6 +27,7 @@ MAX_CREDIT = 64
 MAX_MODEL_FILES = 200
 MAX_MODEL_FILE_BYTES = 4_000_000_000
 MAX_TEXT = 500
+MAX_LISTED_FAULTS = 1000
 CHUNK_BYTES = 4_000_000
 
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -56,7 +57,7 @@ class Offer(Value):
     file_bytes: Annotated[
         dict[FileName, Annotated[int, Field(ge=0, le=MAX_MODEL_FILE_BYTES)]], Field(max_length=MAX_MODEL_FILES)
     ]
-    searches: tuple[Search, ...]
+    searches: Annotated[tuple[Search, ...], FailFast()]
     """What will be asked, so that a worker which cannot do it finds out before it takes a tile."""
 
 
@@ -138,6 +139,8 @@ def decode(frames: Sequence[Buffer]) -> tuple[Message, Buffer]:
     try:
         message = _Header.model_validate_json(bytes(frames[0])).message
     except ValidationError as error:
+        if error.error_count() > MAX_LISTED_FAULTS:  # Listing them would take a kilobyte each.
+            raise Malformed(f"the header has {error.error_count():,} faults") from None
         fault = error.errors(include_input=False)[0]
         if fault["loc"] == ("version",) and fault["type"] == "literal_error":
             raise WrongVersion("the scan and the worker run different versions of flakescope") from None

@@ -1,13 +1,13 @@
 """The worker loop. It knows nothing of vision: the analysing function is handed in."""
 
 import logging
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 
 import numpy as np
@@ -36,15 +36,15 @@ CHUNK_PATIENCE_S = 30
 def work(access: Access, prepare: Prepare, name: str, at_hand: Model | None = None, stop: Event | None = None) -> None:
     """Serve one scan after another. The model `at_hand` saves a download for the scans that ask for its hash."""
     log.info("Waiting for a scan at %s.", access.address)
-    with Link(access) as link, tempfile.TemporaryDirectory(prefix="flakescope-model-") as scratch:
-        worker = _Worker(link, prepare, name[:MAX_TEXT], at_hand, Path(scratch))
+    with Link(access) as link, ExitStack() as downloads:
+        worker = _Worker(link, prepare, name[:MAX_TEXT], at_hand, downloads)
         while not (stop and stop.is_set()):
             worker.step()
 
 
 class _Worker:
-    def __init__(self, link: Link, prepare: Prepare, name: str, at_hand: Model | None, scratch: Path) -> None:
-        self._link, self._name, self._at_hand, self._scratch = link, name, at_hand, scratch
+    def __init__(self, link: Link, prepare: Prepare, name: str, at_hand: Model | None, downloads: ExitStack) -> None:
+        self._link, self._name, self._at_hand, self._downloads = link, name, at_hand, downloads
         self._prepare = lru_cache(KEPT_ANALYSERS)(prepare)
         self._model: Model | None = None
         self._next_hello_s = 0.0
@@ -83,9 +83,10 @@ class _Worker:
     def _download(self, offer: Offer) -> Model | None:
         """None if the scan went away meanwhile."""
         log.info("Fetching model %s (%.1f MB).", offer.model, sum(offer.file_bytes.values()) / 1e6)
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir(exist_ok=True)
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        self._downloads.close()
+        # Made only now: a scan ends its local workers by killing them, and those never download.
+        scratch = TemporaryDirectory(prefix="flakescope-model-", ignore_cleanup_errors=True)
+        folder = Path(self._downloads.enter_context(scratch))
         for name, size in offer.file_bytes.items():
             with (folder / name).open("wb") as file:
                 while file.tell() < size:

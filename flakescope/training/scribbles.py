@@ -1,7 +1,6 @@
 """Scribbled pictures, from strokes or from PNGs of 0 (background), 1 (flake) and 255 (unknown)."""
 
 import hashlib
-import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +9,13 @@ from typing import Self
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import read_bytes
 from flakescope.core.masks import Window
-from flakescope.core.pictures import MAX_FILE_BYTES, decode_picture, pictures_in, read_picture
+from flakescope.core.pictures import read_picture
 from flakescope.core.scribble import Stroke
 from flakescope.training.datasets import LabelledPicture
+from flakescope.training.datasets.drawings import Drawing, paired
 
 BACKGROUND, FLAKE, UNKNOWN = 0, 1, 255
 MAX_COVERAGE = 0.5
@@ -99,18 +97,11 @@ def draw_strokes(strokes: Iterable[Stroke], shape: tuple[int, ...]) -> np.ndarra
 
 def read_scribble_folder(pictures: Path, scribbles: Path) -> list[Scribbled]:
     """Each PNG in `scribbles` goes with the picture of the same name in `pictures`. Other pictures are left out."""
-    pngs = pictures_in([scribbles]) if scribbles.is_dir() else []
-    if not pngs:
-        raise FlakescopeError(f"{scribbles} is not a folder of scribble PNGs")
-    by_stem: dict[str, list[Path]] = {}
-    for file in set(pictures_in([pictures])) - set(pngs):
-        by_stem.setdefault(file.stem.casefold(), []).append(file)
+    if not (pairs := list(paired(scribbles, pictures)) if scribbles.is_dir() and pictures.is_dir() else []):
+        raise FlakescopeError(f"{scribbles} is not a folder of scribble PNGs for a folder of pictures, {pictures}")
     scribbled = []
-    for png in pngs:
-        matches = by_stem.get(png.stem.casefold(), [])
-        if len(matches) != 1:
-            raise FlakescopeError(f"{png} needs one picture named {png.stem} in {pictures}; there are {len(matches)}")
-        label_map, picture = read_scribble_png(png), _opened(matches[0])
+    for png, file in pairs:
+        label_map, picture = read_scribble_png(png), _opened(file)
         if label_map.shape != picture.shape:
             raise FlakescopeError(f"{png} is not the size of {picture.name}, {picture.shape[1]}×{picture.shape[0]}")
         scribbled.append(Scribbled.from_map(picture, label_map))
@@ -119,18 +110,16 @@ def read_scribble_folder(pictures: Path, scribbles: Path) -> list[Scribbled]:
 
 def read_scribble_png(path: Path) -> np.ndarray:
     """Grey, RGB or palette, of 8 or 16 bits. Transparent pixels are unknown."""
-    content = read_bytes(path, MAX_FILE_BYTES)
-    rgb = decode_picture(content, str(path))
-    image = Image.open(io.BytesIO(content))
-    if image.format != "PNG":
-        raise FlakescopeError(f"{path} is a {image.format}; save scribbles as PNG, which keeps values exact")
+    drawing = Drawing.read(path)
+    if drawing.format != "PNG":
+        raise FlakescopeError(f"{path} is a {drawing.format}; save scribbles as PNG, which keeps values exact")
+    rgb = drawing.rgb
     if rgb.dtype == np.uint16 and rgb.max() > UNKNOWN:
         rgb = rgb // 257
     grey = np.where(rgb[..., 1:].max(2) == rgb.min(2), rgb[..., 0].astype(int), -1)
-    if image.has_transparency_data:
-        grey[np.asarray(image.convert("RGBA"))[..., 3] == 0] = UNKNOWN
+    grey[drawing.transparent] = UNKNOWN
     # A palette's indices are the labels, unless its colours already are.
-    for label_map in [grey, np.asarray(image)] if image.mode == "P" else [grey]:
+    for label_map in [grey] if drawing.indices is None else [grey, drawing.indices]:
         if np.isin(label_map, (BACKGROUND, FLAKE, UNKNOWN)).all():
             break
     else:

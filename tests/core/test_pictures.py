@@ -18,20 +18,50 @@ def test_lossless_files_give_the_same_pixels(tmp_path, name, mode):
     assert (read_picture(tmp_path / name) == RGB).all()
 
 
-@pytest.mark.parametrize("planar", [False, True])
-def test_twelve_bits_in_a_sixteen_bit_tiff(tmp_path, planar):
+@pytest.mark.parametrize(
+    ("axes", "layout"),
+    [
+        ((0, 1, 2), {"photometric": "rgb"}),
+        ((0, 1, 2), {"photometric": "rgb", "byteorder": ">"}),
+        ((2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}),
+        ((2, 0, 1), {"imagej": True, "metadata": {"axes": "CYX", "mode": "composite"}}),
+    ],
+)
+def test_twelve_bits_in_a_sixteen_bit_tiff(tmp_path, axes, layout):
     deep = RGB.astype(np.uint16) * 16
-    layout = {"data": deep.transpose(2, 0, 1), "planarconfig": "separate"} if planar else {"data": deep}
-    tifffile.imwrite(tmp_path / "a.tif", photometric="rgb", **layout)
+    tifffile.imwrite(tmp_path / "a.tif", deep.transpose(axes), **layout)
     assert (read_picture(tmp_path / "a.tif") == deep).all()
     assert bit_depth_of(deep) == 12
 
 
-def test_exif_rotation_is_applied(tmp_path):
-    exif = Image.Exif()
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_alpha_does_not_darken_the_colours(tmp_path, name):
+    Image.fromarray(np.dstack([RGB, RGB[..., 0]])).save(tmp_path / name)
+    assert (read_picture(tmp_path / name) == RGB).all()
+
+
+def test_a_cmyk_jpeg_keeps_its_colours(tmp_path):
+    Image.new("RGB", (16, 16), (130, 90, 160)).convert("CMYK").save(tmp_path / "a.jpg")
+    assert np.allclose(read_picture(tmp_path / "a.jpg"), (130, 90, 160), atol=2)
+
+
+def test_a_thumbnail_is_passed_over_but_a_second_picture_is_not(tmp_path):
+    for page in (RGB, RGB[:8, :8]):
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True)
+    assert (read_picture(tmp_path / "a.tif") == RGB).all()
+    tifffile.imwrite(tmp_path / "a.tif", RGB, append=True)
+    with pytest.raises(FlakescopeError, match="a stack of pictures"):
+        read_picture(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_exif_rotation_is_applied(tmp_path, name, mode):
+    exif, upright = Image.Exif(), RGB[:2, :3].repeat(16, 0).repeat(16, 1)
     exif[0x0112] = 6
-    Image.fromarray(RGB).save(tmp_path / "a.jpg", exif=exif)
-    assert read_picture(tmp_path / "a.jpg").shape == (40, 24, 3)
+    turned = Image.fromarray(np.rot90(upright)).convert("RGB" if name == "a.jpg" else mode)
+    turned.save(tmp_path / name, exif=exif, **({"subsampling": 0} if name == "a.jpg" else {}))
+    assert np.allclose(read_picture(tmp_path / name), upright, atol=4)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp"])
@@ -47,6 +77,7 @@ def test_too_many_pixels_are_refused():
 
 
 def test_stray_files_are_passed_over(tmp_path):
-    for name in ("a.JPG", "._a.JPG", "Thumbs.db", "notes.txt"):
+    for name in ("a.JPG", "._a.JPG", "Thumbs.db", "desktop.ini", "~$a.xlsx", "@eaDir/a.jpg", "b.jpg/notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert pictures_in([tmp_path, tmp_path / "a.JPG"]) == [tmp_path / "a.JPG"]

@@ -14,6 +14,12 @@ def test_the_starter_config_lists_the_chips_of_the_starter_rig():
     assert [chip.material for chip in config.chips] == [chip.material for chip in on_holder]
 
 
+def test_backslashes_and_emptied_sections_do_no_harm(tmp_path):
+    (tmp_path / "scan.yaml").write_text("rig: rigs\\left.yaml\nevery_chip:\n  # owner: me\nchips:\n")
+    config = load_config(tmp_path / "scan.yaml")
+    assert (config.rig, config.chips) == (tmp_path.resolve() / "rigs" / "left.yaml", ())
+
+
 def test_a_chip_inherits_a_range_only_with_its_material():
     common = ChipFacts(material="graphene", layers="1-3", oxide_nm=285, owner="me")
     assert HolderChip().filled_from(common).layers == (1, 3)
@@ -34,6 +40,8 @@ def test_a_chip_inherits_a_range_only_with_its_material():
         ("chips: [{outline_um: [[0, 0], [9, 0]]}]", "round an area"),
         ("workers: {listen: 'tcp://0.0.0.0:7407'}", "needs keys"),
         ("notify: [nonsense]", "Apprise does not understand"),
+        ("every_chip: {exfoliated_on: 3/4/2026}", "year-month-day"),
+        ('workers: {keys: "D:\\temp\\new"}', "Windows paths"),
         ("micro_manager_config: a.cfg", "describes a rig"),
     ],
 )

@@ -8,7 +8,8 @@ from shapely import box
 
 from flakescope.core.terrace import Analysis, Search, Terrace
 from flakescope.stream import messages
-from flakescope.stream.messages import Done, Job, Malformed, WrongVersion, decode, encode
+from flakescope.stream.messages import Done, Job, Malformed, Offer, Rejected, WrongVersion, decode, encode
+from tests.fuzzing import damaged_bytes, damaged_values, survives
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -45,18 +46,27 @@ def test_an_analysis_survives_with_its_holes():
     assert decode(encode(done))[0] == done
 
 
-@quick
-@given(st.data())
-def test_a_damaged_header_is_read_or_rejected_and_nothing_else(data):
-    head = bytearray(encode(job(2, 2, "uint8"))[0])
-    start = data.draw(st.integers(0, len(head)))
-    head[start : start + data.draw(st.integers(0, 8))] = data.draw(st.binary(max_size=8))
-    try:
-        message, _ = decode([bytes(head), bytes(12)])
-    except Malformed as error:
-        assert len(str(error)) <= messages.MAX_TEXT
-    else:
-        assert isinstance(message, Job)
+@pytest.mark.parametrize(
+    "message",
+    [
+        job(2, 2, "uint8"),
+        Offer(model="m", file_bytes={"scout.json": 9}, searches=[Search(material="hbn", thickness_nm="5-9")]),
+        Done(id="a", analysis=Analysis(terraces=[Terrace(outline_px=box(0, 0, 9, 9), contrast=(0, 0, 0), score=1)])),
+    ],
+    ids=lambda message: message.kind,
+)
+def test_a_damaged_header_is_read_or_rejected_and_nothing_else(message):
+    def read(head):
+        try:
+            received, pixels = decode([head, *payload])
+        except Malformed as error:
+            encode(Rejected(reason=str(error)))
+        else:
+            assert decode(encode(received, *payload))[0] == received
+            assert not isinstance(received, Job) or received.picture(pixels).shape[2] == 3
+
+    (head,), payload = encode(message), [bytes(12)] * isinstance(message, Job)
+    survives(damaged_bytes(head) | damaged_values(json.loads(head)).map(lambda head: json.dumps(head).encode()), read)
 
 
 @pytest.mark.parametrize(

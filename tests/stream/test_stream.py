@@ -1,6 +1,7 @@
 """A real dispatcher and real workers, on loopback ports of their own."""
 
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -77,6 +78,16 @@ def test_a_worker_fetches_each_scans_model_and_never_uses_the_one_at_hand_instea
         first.close()
         with Dispatcher(model_in(tmp_path / "next", 3), [SEARCH], Access(first.address)) as second:
             assert answers([second.submit(picture(0), SEARCH)])[0][1] == 3
+
+
+@pytest.mark.parametrize("has_the_model", [True, False])
+def test_only_a_download_takes_a_temporary_folder(dispatcher, tmp_path, monkeypatch, has_the_model):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    with worker(dispatcher.address, at_hand=model_in(tmp_path / "copy") if has_the_model else None):
+        answers([dispatcher.submit(picture(0), SEARCH)])
+        assert any(scratch.iterdir()) != has_the_model
+    assert not any(scratch.iterdir())
 
 
 def test_a_model_that_changed_after_it_was_hashed_is_refused(dispatcher, tmp_path):

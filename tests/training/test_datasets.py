@@ -75,6 +75,29 @@ def test_compressed_runs_are_read_as_pycocotools_wrote_them(tmp_path_factory, ma
     assert np.array_equal(read_coco(coco(compressed(mask)), here, here.joinpath).pictures[0].instances(), mask)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.lists(arrays(float, 8, elements=st.floats(-20, 80), unique=True), min_size=1, max_size=2))
+def test_polygons_cover_the_pixels_that_pycocotools_gives_them(tmp_path_factory, rings):
+    here, polygons = tmp_path_factory.getbasetemp(), [ring.tolist() for ring in rings]
+    theirs = rle.decode(rle.merge(rle.frPyObjects(polygons, 40, 60)))
+    assert np.array_equal(read_coco(coco(polygons), here, here.joinpath).pictures[0].instances(), theirs)
+
+
+def test_coco_in_its_own_layout_with_numbers_as_text_and_names_from_a_mac(tmp_path):
+    write_picture(tmp_path / "train" / "\u00fc.png", RGB)
+    document = coco(np.ravel(CORNERS).tolist(), "u\u0308.png")
+    document["images"][0] |= {"id": "7", "height": "40", "width": 60.0}
+    document["categories"][0]["id"] = 3.0
+    assert_is_the_box(read_data_set(saved(tmp_path / "annotations" / "train.json", document)), 2)
+
+
+def covered(side, times):
+    images = [{"id": 7, "file_name": "a.png", "height": side, "width": side}]
+    whole = {"image_id": 7, "segmentation": {"size": [side, side], "counts": [0, side * side]}}
+    return {"images": images, "annotations": [whole] * times}
+
+
 @pytest.mark.parametrize(
     ("document", "message"),
     [
@@ -82,8 +105,13 @@ def test_compressed_runs_are_read_as_pycocotools_wrote_them(tmp_path_factory, ma
         (coco({"size": [40, 60], "counts": compressed(BOX)["counts"][:9]}), "do not add up"),
         (coco(compressed(BOX.T)), "on a picture of size"),
         (coco([[0, 0, 1e12, 5, 5, 5]]), "far outside"),
-        (coco([]), "boxes alone"),
-        ({"annotations": []}, "lacks the entry 'images'"),
+        (coco([]), "annotations.0: .*boxes alone"),
+        (coco([[0, 0, 200, 200] * 3000]), "limit for an outline"),
+        (coco(compressed(BOX), images=coco([])["images"] * 2), "the same id"),
+        (coco([], info=json.loads("[" * 300 + "]" * 300)), "recursion limit"),
+        (covered(13_000, 1), "150 megapixels"),
+        (covered(12_000, 10_000), "need 1,440.0 GB of memory"),
+        ({"annotations": []}, "images: Field required"),
     ],
 )
 def test_faulty_coco_is_refused(folder, document, message):
@@ -95,6 +123,17 @@ def test_a_picture_of_another_size_is_refused(folder):
     write_picture(folder / "images" / "a.png", RGB[:30])
     with pytest.raises(FlakescopeError, match="its labels are for 60×40"):
         read_data_set(saved(folder / "labels.json", coco(compressed(BOX)))).pictures[0].rgb()
+
+
+def test_labels_belong_to_the_picture_as_its_exif_tag_turns_it(folder):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    labels = saved(folder / "labels.json", coco(compressed(BOX)))
+    Image.fromarray(np.rot90(RGB)).save(folder / "images" / "a.png", exif=exif)
+    assert_is_the_box(read_data_set(labels), 2)
+    Image.fromarray(RGB).save(folder / "images" / "a.png", exif=exif)
+    with pytest.raises(FlakescopeError, match="EXIF"):
+        read_data_set(labels).pictures[0].rgb()
 
 
 @pytest.mark.parametrize("embedded", [False, True])
@@ -137,6 +176,27 @@ def test_mask_folders(folder, name, mask, layers):
     write_picture(folder / "masks" / name, mask)
     write_picture(folder / "images" / "unlabelled.png", RGB)
     assert_is_the_box(read_data_set(folder), layers)
+
+
+def test_what_is_transparent_in_a_mask_is_background(folder):
+    (folder / "masks").mkdir()
+    Image.fromarray(np.dstack([BOX | 255, BOX * 255])).save(folder / "masks" / "a.png")
+    assert_is_the_box(read_data_set(folder), None)
+
+
+def test_masks_follow_their_pictures_into_folders_of_chips(tmp_path):
+    for layers, chip in enumerate(("G1", "G2"), 1):
+        write_picture(tmp_path / "images" / chip / "1.png", RGB)
+        for drawn in ("masks", "scribbles"):
+            write_picture(tmp_path / drawn / chip / "1.png", BOX * layers)
+    found = [(picture.source.parent.name, picture.labels[0].layers) for picture in read_data_set(tmp_path).pictures]
+    assert found == [("G1", 1), ("G2", 2)]
+
+
+def test_black_flakes_on_white_are_refused(folder):
+    write_picture(folder / "masks" / "a.png", 255 - BOX * 255)
+    with pytest.raises(FlakescopeError, match="background must be black"):
+        read_data_set(folder)
 
 
 def test_touching_classes_of_a_palette_mask_stay_apart(folder):

@@ -13,8 +13,9 @@ from shapely import Polygon
 from flakescope.app.notice import NoticeUrl
 from flakescope.app.workers import WorkerSettings
 from flakescope.core.errors import FlakescopeError
+from flakescope.core.paths import anchored
 from flakescope.core.ranges import LayerRange, Range
-from flakescope.core.settings import Settings, read_yaml
+from flakescope.core.settings import Settings, plain_key, read_yaml
 from flakescope.core.terrace import EngineName, Search
 from flakescope.optics.materials import load_material
 from flakescope.scanner.settings import RasterSettings, RevisitSettings
@@ -67,7 +68,7 @@ class ChipFacts(Settings):
         return search if pixel_um is None else at_scale(search, pixel_um)
 
     def anchored(self, folder: Path) -> Self:
-        if not (self.material and (file := _anchored(Path(self.material), folder)).suffix and file.is_file()):
+        if not (self.material and (file := anchored(self.material, folder)).suffix and file.is_file()):
             return self
         return self.model_copy(update={"material": str(file)})
 
@@ -112,7 +113,7 @@ class Config(Settings):
 
     def anchored(self, folder: Path) -> Self:
         """With relative paths taken from `folder`."""
-        return self.with_paths(lambda path: _anchored(path, folder))
+        return self.with_paths(lambda path: anchored(path, folder))
 
     def with_paths(self, change: Callable[[Path], Path]) -> Self:
         paths: dict[str, Any] = {key: change(value) for key, value in self if isinstance(value, Path)}
@@ -200,11 +201,8 @@ class ReanalysisConfig(Config):
 
 def load_config(path: Path) -> RigConfig | FolderConfig:
     given = read_yaml(path)
-    kind = FolderConfig if isinstance(given, dict) and "pictures" in given else RigConfig
-    if isinstance(given, dict) and "micro_manager_config" in given:
+    keys = set(map(plain_key, given)) if isinstance(given, dict) else set()
+    if "micro_manager_config" in keys:
         raise FlakescopeError(f"{path} describes a rig. Give the scan's config, which names it as `rig: {path.name}`")
+    kind = FolderConfig if "pictures" in keys else RigConfig
     return kind.check(given, path).anchored(path.expanduser().parent)
-
-
-def _anchored(path: Path, folder: Path) -> Path:
-    return (folder / path.expanduser()).resolve()

@@ -1,9 +1,9 @@
 """Labelled pictures, whatever format they came in."""
 
 import hashlib
-import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,14 +11,17 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
+from flakescope.core import files
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import read_text
 from flakescope.core.masks import Window
 from flakescope.core.pictures import MAX_PIXELS, decode_picture, read_picture
 
 MAX_JSON_BYTES = 1_000_000_000
 NOT_FLAKES = {"background", "substrate", "dirt", "dust", "residue", "tape", "glue", "marker", "ignore"}
 COUNT_WORDS = {"mono": 1, "single": 1, "bi": 2, "double": 2, "tri": 3, "tetra": 4, "quad": 4, "penta": 5}
+
+Find = Callable[[str], Path | None]
+"""From a picture's path as it was written in a label file, to the picture."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +60,10 @@ class LabelledPicture:
             return self.source
         rgb = read_picture(self.source) if isinstance(self.source, Path) else decode_picture(self.source, self.name)
         if rgb.shape[:2] != self.shape:
+            turned = "; pictures are turned upright by their EXIF tag, so draw on them as a viewer shows them"
             raise FlakescopeError(
                 f"{self.name} is {rgb.shape[1]}×{rgb.shape[0]} pixels, "
-                f"but its labels are for {self.shape[1]}×{self.shape[0]}"
+                f"but its labels are for {self.shape[1]}×{self.shape[0]}{turned * (rgb.shape[1::-1] == self.shape)}"
             )
         return rgb
 
@@ -109,32 +113,19 @@ def layers_named(name: str) -> int | None:
 
 
 def checked_shape(height: int, width: int) -> tuple[int, int]:
-    if not (height > 0 and width > 0 and height * width <= MAX_PIXELS):
-        raise ValueError(f"a picture of {width}×{height} pixels")
-    return int(height), int(width)
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"a picture of {width}×{height} has more than the limit of {MAX_PIXELS / 1e6:g} megapixels")
+    return height, width
 
 
 def read_json(path: Path) -> Any:
+    return files.read_json(path, MAX_JSON_BYTES)
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Puts `place` in front of a complaint."""
     try:
-        return json.loads(read_text(path, MAX_JSON_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise FlakescopeError(f"{path} is not valid JSON: {error}") from None
-
-
-def picture_finder(files: Iterable[Path]) -> Callable[[str], Path | None]:
-    """Finds, among `files`, the one that a path written on another computer means."""
-    by_name: dict[str, list[Path]] = {}
-    for file in files:
-        by_name.setdefault(file.name.casefold(), []).append(file)
-
-    def find(written: str) -> Path | None:
-        parts = re.split(r"[\\/]+", written.casefold())
-        candidates = by_name.get(parts[-1], [])
-        for depth, folder in enumerate(reversed(parts[:-1])):
-            inside = [file for file in candidates if file.parts[-depth - 2 :][0].casefold() == folder]
-            candidates = inside or candidates
-        if len(candidates) > 1:
-            raise FlakescopeError(f"the labelled picture {written} could be {candidates[0]} or {candidates[1]}")
-        return candidates[0] if candidates else None
-
-    return find
+        yield
+    except (FlakescopeError, ValueError, TypeError, OverflowError) as error:
+        raise FlakescopeError(f"{place}: {error}") from None

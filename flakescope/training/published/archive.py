@@ -1,8 +1,6 @@
 """The files of a published model, from a zip, a folder or a single JSON file."""
 
 import shutil
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -10,10 +8,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from flakescope.core.archives import opened_zip
 from flakescope.core.errors import FlakescopeError
 
 NAMES = {"config.yaml", "model.pth", "model_final.pth", "loc.npy", "cov.npy", "meta_data.json", "contrast_dict.json"}
-MAX_FILE_BYTES = 2_000_000_000
+MAX_UNPACKED_BYTES = 2_000_000_000
+MAX_FILES = 10_000
 
 
 @contextmanager
@@ -32,18 +32,15 @@ def model_files(source: Path) -> Iterator[dict[str, Path]]:
 
 def unpack(source: Path, folder: Path, is_wanted: Callable[[str], bool]) -> dict[str, Path]:
     """The files with wanted names go straight into `folder`, however deep they lie."""
-    try:
-        with zipfile.ZipFile(source) as archive:
-            named = ((PurePosixPath(entry.filename.replace("\\", "/")).name, entry) for entry in archive.infolist())
-            entries = [(name, entry) for name, entry in named if is_wanted(name)]
-            _refuse_repeats(source, [name for name, _ in entries])
-            if sum(entry.file_size for _, entry in entries) > MAX_FILE_BYTES:
-                raise FlakescopeError(f"{source} unpacks to more than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
-            for name, entry in entries:
-                with archive.open(entry) as packed, (folder / name).open("wb") as file:
-                    shutil.copyfileobj(packed, file)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise FlakescopeError(f"{source} is not a whole, unencrypted zip archive: {error}") from None
+    with opened_zip(source, MAX_FILES) as archive:
+        named = ((PurePosixPath(entry.filename.replace("\\", "/")).name, entry) for entry in archive.infolist())
+        entries = [(name, entry) for name, entry in named if is_wanted(name)]
+        _refuse_repeats(source, [name for name, _ in entries])
+        if sum(entry.file_size for _, entry in entries) > MAX_UNPACKED_BYTES:
+            raise FlakescopeError(f"{source} unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB")
+        for name, entry in entries:
+            with archive.open(entry) as packed, (folder / name).open("wb") as file:
+                shutil.copyfileobj(packed, file)
     return {name: folder / name for name, _ in entries}
 
 

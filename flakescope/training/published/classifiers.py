@@ -3,21 +3,43 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
+from flakescope.core.documents import Document
 from flakescope.core.errors import FlakescopeError
-from flakescope.training.datasets.labelled import layers_named, read_json
+from flakescope.core.files import read_json
+from flakescope.core.terrace import Rgb
+from flakescope.training.datasets.labelled import layers_named
 from flakescope.training.published.archive import read_tensors
 from flakescope.vision.classifiers import Classifier
 
 AMM_FILES = ("model.pth", "meta_data.json", "loc.npy", "cov.npy")
+MAX_JSON_BYTES = 1_000_000
 JITTER = 1e-5
 """What the authors add to each covariance's diagonal as they load it."""
 
 
+class _Contrast(Document):
+    r: float
+    g: float
+    b: float
+
+
+class _Gaussian(Document):
+    contrast: _Contrast
+    covariance_matrix: tuple[Rgb, Rgb, Rgb]
+
+
+class _Gmm(Document):
+    classes: Annotated[dict[str, _Gaussian], Field(min_length=1)]
+
+
 def read_amm(files: Mapping[str, Path], layer_nm: float, source: Path) -> Classifier:
-    left, meta = read_tensors(files["model.pth"]), read_json(files["meta_data.json"])
+    left, meta = read_tensors(files["model.pth"]), read_json(files["meta_data.json"], MAX_JSON_BYTES)
     with _blaming(source):
         shape = meta["train_config"]["model_arch"]
         bound = shape["spec_coeff"] if shape.get("spectral_normalization", True) else None
@@ -52,15 +74,17 @@ def _weight(left: dict[str, np.ndarray], name: str, bound: float | None) -> np.n
 
 
 def read_gmm(path: Path, layer_nm: float, source: Path) -> Classifier:
-    document = read_json(path)
+    document = read_json(path, MAX_JSON_BYTES)
+    if isinstance(document, dict):
+        document.pop("0", None)  # The authors skip background too.
+    classes = _Gmm.check({"classes": document}, source).classes
     with _blaming(source):
-        classes = {name: entry for name, entry in document.items() if name != "0"}  # The authors skip background too.
-        layers = [int(name) if name.isdecimal() else layers_named(name) for name in classes]
-        means = [[entry["contrast"][channel] for channel in "rgb"] for entry in classes.values()]
+        layers = [layers_named(f"{name}L" if name.isdecimal() else name) for name in classes]
         if None in layers:
             raise ValueError(f"the class {list(classes)[layers.index(None)]!r} is not a layer count")
-        covariances = np.array([entry["covariance_matrix"] for entry in classes.values()], float)[:, ::-1, ::-1]
-        tensors = {"layers": np.array(layers), "means": np.array(means, float), "covariances": covariances}
+        means = [[entry.contrast.r, entry.contrast.g, entry.contrast.b] for entry in classes.values()]
+        covariances = np.array([entry.covariance_matrix for entry in classes.values()])[:, ::-1, ::-1]
+        tensors = {"layers": np.array(layers), "means": np.array(means), "covariances": covariances}
         return _tried(Classifier(tensors, layer_nm))
 
 
@@ -72,9 +96,11 @@ def _tried(classifier: Classifier) -> Classifier:
 
 @contextmanager
 def _blaming(source: Path) -> Iterator[None]:
+    """TokenError and MemoryError are what NumPy makes of a damaged header."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except KeyError as error:
         raise FlakescopeError(f"{source} is not a whole AMM or GMM: it lacks {error}") from None
-    except (TypeError, ValueError, IndexError, AttributeError, EOFError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError, EOFError, TokenError, MemoryError) as error:
         raise FlakescopeError(f"{source} is not a usable AMM or GMM: {error}") from None
