@@ -39,13 +39,9 @@ def finish_chip(session: Session, pipeline: Pipeline, chip: ChipReport) -> None:
         if survey.chip != chip.label:
             chip.warnings.append(f"nothing matches the earlier scan of {chip.label}, so this is filed as a new chip.")
             chip.label = survey.chip
-        chip.flakes, chip.refound, chip.gone, chip.oxide_nm = (
-            outcome.flakes,
-            outcome.refound,
-            outcome.gone,
-            outcome.oxide_nm,
-        )
-        if survey.outline_um:
+        chip.flakes, chip.refound, chip.gone = outcome.flakes, outcome.refound, outcome.gone
+        chip.oxide_nm = outcome.oxide_nm
+        if survey.outline_um and survey.plan:
             chip.coverage = Plan.model_validate(survey.plan).coverage(pipeline.ingest.done())
         if chip.done:
             chip.map = session.save_figure(f"map-{survey.id}.png", draw_chip_map(session.lab, survey))
