@@ -15,7 +15,7 @@ import zmq
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.model import Model
-from flakescope.core.terrace import Analysis, Rgb, Search
+from flakescope.core.terrace import Analysis, Rgb, Search, Terrace
 from flakescope.stream import messages
 from flakescope.stream.access import ANY_LOCAL_PORT, USUAL_ADDRESS, Access, Doorman
 from flakescope.stream.ledger import Entry, Ledger
@@ -76,7 +76,12 @@ class Dispatcher:
             self._resources.close()
 
     def submit(
-        self, rgb: np.ndarray, search: Search, bit_depth: int | None = None, substrate_rgb: Rgb | None = None
+        self,
+        rgb: np.ndarray,
+        search: Search,
+        bit_depth: int | None = None,
+        substrate_rgb: Rgb | None = None,
+        earlier: tuple[Terrace, ...] = (),
     ) -> Future[Analysis]:
         """Never blocks. `rgb` is sent without a copy, so it must not change. The future may raise AnalysisFailed."""
         job = Job(
@@ -88,6 +93,7 @@ class Dispatcher:
             dtype="uint8" if rgb.dtype == np.uint8 else "uint16",
             bit_depth=bit_depth,
             substrate_rgb=substrate_rgb,
+            earlier=earlier,
         )
         entry = Entry(job, np.ascontiguousarray(rgb))
         self._submitted.put(entry)

@@ -18,7 +18,7 @@ from pydantic import BaseModel, FailFast, Field, NonNegativeInt, PositiveInt, Va
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.pictures import MAX_PIXELS
-from flakescope.core.terrace import Analysis, Rgb, Search, Value
+from flakescope.core.terrace import Analysis, Rgb, Search, Terrace, Value
 
 VERSION = 1
 MAX_HEADER_BYTES = 16_000_000
@@ -86,6 +86,8 @@ class Job(Value):
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     substrate_rgb: Rgb | None = None
     """The colour that the chip's other tiles have, which tells a flake that fills the picture from bare substrate."""
+    earlier: Annotated[tuple[Terrace, ...], FailFast()] = ()
+    """What was found before, if the picture is a stored one."""
 
     def picture(self, payload: Buffer) -> np.ndarray:
         """A view of the received bytes, not a copy."""

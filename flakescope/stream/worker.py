@@ -14,15 +14,17 @@ import numpy as np
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.model import Model
-from flakescope.core.terrace import Analysis, Rgb, Search
+from flakescope.core.terrace import Analysis, Rgb, Search, Terrace
 from flakescope.stream.access import Access
 from flakescope.stream.link import Link
 from flakescope.stream.messages import MAX_TEXT, Buffer, Chunk, Done, Failed, Fetch, Hello, Job, Offer, Rejected
 
 log = logging.getLogger(__name__)
 
-Analyse = Callable[[Sequence[np.ndarray], Sequence[Rgb | None], Sequence[int | None]], list[Analysis]]
-"""Takes pictures, with the expected substrate colour and the bit depth of each."""
+Analyse = Callable[
+    [Sequence[np.ndarray], Sequence[Rgb | None], Sequence[int | None], Sequence[Sequence[Terrace]]], list[Analysis]
+]
+"""Takes pictures, with the expected substrate colour, the bit depth and the earlier terraces of each."""
 Prepare = Callable[[Search, Model], Analyse]
 
 BATCH = 4
@@ -114,7 +116,9 @@ class _Worker:
         try:
             analyse = self._analyser(search, jobs[0].model)
             pictures = [job.picture(payload) for job, payload in batch]
-            analyses = analyse(pictures, [job.substrate_rgb for job in jobs], [job.bit_depth for job in jobs])
+            analyses = analyse(
+                pictures, *zip(*((job.substrate_rgb, job.bit_depth, job.earlier) for job in jobs), strict=True)
+            )
             for job, analysis in zip(jobs, analyses, strict=True):
                 self._link.send(Done(id=job.id, analysis=analysis))
         except Exception as error:

@@ -3,6 +3,7 @@
 The stored picture is a JPEG, and its noise alone would make flakes at the edge of detection come and go.
 """
 
+import math
 from collections.abc import Sequence
 
 import shapely
@@ -14,6 +15,7 @@ from flakescope.vision.engine import Patch
 from flakescope.vision.scout import SIDE_MULTIPLE, STRIDE, Scout
 
 SAME_IOU = 0.8
+JPEG_COLOUR_ERROR = 0.02
 RULED_OUT_BELOW = 0.2
 """The scout's probability of crystal. It is lower than what a new terrace needs."""
 
@@ -24,7 +26,8 @@ def reconciled(view: View, scout: Scout, found: Sequence[Terrace], earlier: Sequ
     for old in earlier:
         shared = {n: (old.outline_px & found[n].outline_px).area for n in tree.query(old.outline_px).tolist()}
         for n, area in shared.items():
-            if area >= SAME_IOU * (old.area_px + found[n].area_px - area):
+            same_shape = area >= SAME_IOU * (old.area_px + found[n].area_px - area)
+            if same_shape and math.dist(old.contrast, found[n].contrast) <= JPEG_COLOUR_ERROR:
                 terraces[n] = found[n].model_copy(update={"contrast": old.contrast})  # Measured before compression.
         if sum(shared.values()) < old.area_px / 2 and _crystal_chance(view, scout, old) >= RULED_OUT_BELOW:
             terraces.append(old)

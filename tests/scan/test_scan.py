@@ -68,9 +68,9 @@ def test_workers_are_told_the_substrate_only_when_most_tiles_agree_on_it():
 
 def test_tiles_that_were_judged_before_the_wafers_colour_was_known_are_redone(lab, perform):
     def spoil(analyse):
-        def misled(pictures, substrates, bit_depths):
+        def misled(pictures, substrates, *others):
             taken_for_substrate = [substrate or (0.9, 0.1, 0.1) for substrate in substrates]
-            analyses = zip(analyse(pictures, substrates, bit_depths), taken_for_substrate, strict=True)
+            analyses = zip(analyse(pictures, substrates, *others), taken_for_substrate, strict=True)
             told.extend(substrates)
             return [analysis.model_copy(update={"substrate_rgb": colour}) for analysis, colour in analyses]
 

@@ -34,6 +34,16 @@ def test_only_the_wanted_layers_are_returned():
     assert [terrace.layers for terrace in Detector(**SEARCH, layers=2, engine="scout")(photograph())] == [2]
 
 
+def test_an_earlier_terrace_stays_unless_the_scout_rules_it_out(detector):
+    [live] = detector.analyse([photograph()])
+    on_bare_substrate = live.terraces[0].model_copy(update={"outline_px": Polygon([(2, 2), (22, 2), (22, 22)])})
+    strict = Detector(**SEARCH, engine="scout")
+    strict.smallest_px = max(terrace.area_px for terrace in live.terraces) * 0.9
+    assert len(strict.analyse([photograph()])[0].terraces) < len(live.terraces)
+    [again] = strict.analyse([photograph()], earlier=[(*live.terraces, on_bare_substrate)])
+    assert again.terraces == live.terraces
+
+
 def test_thick_hbn_is_read_in_nm():
     picture = photograph([Crystal(MONOLAYER, 75)], "hbn", substrate=(0.2, 0.2, 0.2))
     (terrace,) = Detector("hbn", oxide_nm=90, thickness_nm=(10, 60), engine="scout")(picture)

@@ -72,3 +72,11 @@ def test_films_of_nearly_the_right_hue_do_not_shift_the_counts():
     flakes = ladder_of("graphene", layers, oxide_nm=93)
     reading = read("graphene", 90, [*flakes, *flakes[:8] * (1, 0.8, 1.5), *flakes[:8] * (1.3, 1, 0.6)])
     assert [t.layers for t in reading.thicknesses[:12]] == layers
+
+
+@pytest.mark.parametrize("layers", [2, 3, 5])
+def test_a_lone_rung_behind_a_tone_curve_keeps_its_true_count_in_the_interval(layers):
+    mos2 = load_material("mos2")
+    contrast = Microscope(oxide_nm=288, gamma=2.2, flare=0.03).contrast(mos2, [layers * mos2.layer_nm])
+    [thickness] = read("mos2", 285, contrast.tolist()).thicknesses
+    assert thickness.low_nm <= layers * mos2.layer_nm <= thickness.high_nm

@@ -12,7 +12,7 @@ from flakescope.app.scan.session import Session
 from flakescope.app.scan.wafer import Wafer, alike, with_median
 from flakescope.app.workers import Crew
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.terrace import Analysis, Rgb
+from flakescope.core.terrace import Analysis, Rgb, Terrace
 from flakescope.db.records import Shot, Survey, Tile
 from flakescope.vision.thickness import Ladder
 
@@ -38,14 +38,14 @@ class Pipeline:
             self._wafer.note(tile)
         chip.finished, chip.failed, chip.gaps, chip.warnings = False, 0, 0, []
 
-    def put(self, shot: Shot, rgb: np.ndarray, jpeg: bytes | None = None) -> None:
+    def put(self, shot: Shot, rgb: np.ndarray, jpeg: bytes | None = None, earlier: tuple[Terrace, ...] = ()) -> None:
         """A shot that has a picture is a stored tile, analysed anew. `jpeg` is `rgb` as a file already has it."""
         search = at_scale(self._survey.search, shot.pixel_to_stage.scale)
         bit_depth = 8 if rgb.dtype == np.uint8 else shot.bit_depth
         shot = with_median(shot, rgb, bit_depth)
         self._wafer.note(shot)
         substrate_rgb = self._settled_colour or self._wafer.colour(RECENT_TILES)
-        result = self._crew.dispatcher.submit(rgb, search, bit_depth, substrate_rgb)
+        result = self._crew.dispatcher.submit(rgb, search, bit_depth, substrate_rgb, earlier)
         if not shot.picture:
             picture = self.ingest.save_picture(shot.number, jpeg or rgb, shot.bit_depth)
             shot = shot.model_copy(update={"picture": picture})
@@ -67,13 +67,13 @@ class Pipeline:
             self._chip.warnings.append(f"some tiles keep their earlier results. The first: {reason}")
         self._chip.failed += 1
 
-    def put_stored(self, tile: Tile) -> None:
+    def put_stored(self, tile: Tile, earlier: tuple[Terrace, ...] = ()) -> None:
         try:
             rgb = self._session.lab.pictures.read(tile.picture or "")
         except FlakescopeError as error:
             self._skip(str(error))
         else:
-            self.put(tile, rgb)
+            self.put(tile, rgb, earlier=earlier)
 
     def complete(self) -> None:
         """Wait for all results. Then redo the tiles that were judged against another colour than the wafer's."""

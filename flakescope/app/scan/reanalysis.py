@@ -56,5 +56,5 @@ def _reanalyse_chip(session: Session, crew: Crew, survey: Survey, chip: ChipRepo
     pipeline = Pipeline(session, crew, survey, chip)
     with session.doing("reading", chip.label):
         for tile in tiles:
-            pipeline.put_stored(tile)
+            pipeline.put_stored(tile, session.lab.tiles.analysis(tile.id).terraces)
     finish_chip(session, pipeline, chip)

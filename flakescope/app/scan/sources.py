@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.files import read_bytes
@@ -88,7 +88,7 @@ def sources_in(folder: Path, pixel_um: float | None) -> Iterator[Source]:
 def _micro_manager_pages(file: Path) -> list[tuple[int | None, _Tags]]:
     """Nothing for any other file. A broken one is reported when its turn comes to be read."""
     if file.suffix.lower() in (".tif", ".tiff"):
-        with suppress(tifffile.TiffFileError, OSError, ValidationError), tifffile.TiffFile(file) as tiff:
+        with suppress(Exception), tifffile.TiffFile(file) as tiff:
             tags = (page.aspage().tags.valueof(MICRO_MANAGER_TAG) for page in tiff.pages)
             return [(number, _Tags.model_validate(each)) for number, each in enumerate(tags) if each]
     return []
@@ -102,5 +102,5 @@ def _read_page(file: Path, number: int) -> np.ndarray:
             if page.samplesperpixel < 3 or page.dtype not in (np.uint8, np.uint16) or page.size > 4 * MAX_PIXELS:
                 raise ValueError(f"it must be in colour, of 8 or 16 bits and at most {MAX_PIXELS / 1e6:g} megapixels")
             return np.ascontiguousarray(np.moveaxis(page.asarray(), page.axes.index("S"), 2)[..., :3])
-    except (tifffile.TiffFileError, OSError, ValueError, IndexError) as error:
+    except Exception as error:  # On a damaged file, tifffile raises many kinds.
         raise FlakescopeError(f"cannot read picture {number + 1} of {file}: {error}") from None
