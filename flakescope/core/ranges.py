@@ -4,7 +4,9 @@ import re
 from numbers import Real
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
+
+MAX_LAYER_COUNT = 1_000_000
 
 
 def _ends(value: Any) -> Any:
@@ -25,4 +27,5 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 Range = Annotated[tuple[NonNegativeFloat, NonNegativeFloat], BeforeValidator(_ends), AfterValidator(_rising)]
-LayerRange = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_ends), AfterValidator(_rising)]
+LayerCount = Annotated[int, Field(ge=1, le=MAX_LAYER_COUNT)]
+LayerRange = Annotated[tuple[LayerCount, LayerCount], BeforeValidator(_ends), AfterValidator(_rising)]

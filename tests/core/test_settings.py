@@ -51,6 +51,7 @@ def test_plain_numbers_and_booleans_keep_their_types(tmp_path):
         ("material:\n\thbn", "not tabs"),
         ("material:\xa0hbn\nlayers: 1", "no-break space"),
         ("# µm\nmaterial: hbn".encode("cp1252"), "UTF-8"),
+        ("material: hbn\nlayers: " + "9" * 400, "less than or equal to 1000000"),
         ("material: &a [*a]", "50,000 values"),
         ('material: "C:\\Users\\x.yaml"', "Windows paths"),
         ("material: hbn\nlayers: 4-1", "runs backwards"),

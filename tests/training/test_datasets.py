@@ -109,6 +109,7 @@ def covered(side, times):
         (coco([[0, 0, 200, 200] * 3000]), "limit for an outline"),
         (coco(compressed(BOX), images=coco([])["images"] * 2), "the same id"),
         (coco([], info=json.loads("[" * 300 + "]" * 300)), "recursion limit"),
+        (coco(compressed(BOX), info={"material": ["hbn"]}), "info: material"),
         (covered(13_000, 1), "150 megapixels"),
         (covered(12_000, 10_000), "need 1,440.0 GB of memory"),
         ({"annotations": []}, "images: Field required"),

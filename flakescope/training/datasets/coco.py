@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, FailFast, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, FailFast, Field, PositiveInt
 
 from flakescope.core.documents import Document
 from flakescope.core.errors import FlakescopeError
+from flakescope.core.ranges import MAX_LAYER_COUNT
 from flakescope.training.datasets.labelled import (
     DataSet,
     Find,
@@ -19,8 +20,6 @@ from flakescope.training.datasets.labelled import (
     names_a_flake,
 )
 from flakescope.training.datasets.runs import Runs, check_memory
-
-SEARCH_KEYS = ("material", "oxide_nm", "pixel_um", "layers")
 
 Id = Annotated[str, BeforeValidator(lambda given: f"{given:.0f}" if isinstance(given, float) else given)]
 """7, 7.0 and "7" are the same."""
@@ -46,7 +45,7 @@ class _RunLengths(Document):
 class _Annotation(Document):
     image_id: Id
     category_id: Id | None = None
-    layers: NonNegativeInt | None = None
+    layers: Annotated[int, Field(ge=0, le=MAX_LAYER_COUNT)] | None = None
     segmentation: Any = None
 
     def runs(self, shape: tuple[int, int]) -> Runs:
@@ -59,6 +58,14 @@ class _Annotation(Document):
         if mask.size != shape:
             raise ValueError(f"its mask of size {list(mask.size)} is on a picture of size {list(shape)}")
         return Runs.of_counts(mask.counts, shape)
+
+
+class _Info(Document):
+    material: str | None = None
+    oxide_nm: float | None = None
+    pixel_um: float | None = None
+    layers: Any = None
+    complete: bool | None = None
 
 
 class _Coco(Document):
@@ -82,14 +89,14 @@ def read_coco(document: Any, path: Path, find: Find, ids_are_layers: bool = Fals
     with blaming(path):
         shapes = {image.id: checked_shape(image.height, image.width) for image in coco.images}
         labels = _labels(coco, shapes, ids_are_layers)
-    info = coco.info if isinstance(coco.info, dict) else {}
-    complete = info.get("complete") is not False
+    info = _Info.check(coco.info if isinstance(coco.info, dict) else {}, f"{path}: info")
+    complete = info.complete is not False
     pictures = [
         LabelledPicture(file.name, file, shapes[image], labels_with_pixels(labels[image]), complete)
         for image, file in files.items()
         if file
     ]
-    return DataSet(pictures, {key: info[key] for key in SEARCH_KEYS if info.get(key) is not None})
+    return DataSet(pictures, info.model_dump(exclude={"complete"}, exclude_none=True))
 
 
 def _labels(coco: _Coco, shapes: dict[str, tuple[int, int]], ids_are_layers: bool) -> dict[str, list[Label]]:

@@ -127,5 +127,5 @@ def blaming(place: object) -> Iterator[None]:
     """Puts `place` in front of a complaint."""
     try:
         yield
-    except (FlakescopeError, ValueError, TypeError, OverflowError) as error:
+    except (FlakescopeError, ValueError, TypeError, OverflowError, OSError) as error:
         raise FlakescopeError(f"{place}: {error}") from None

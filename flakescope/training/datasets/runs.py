@@ -40,7 +40,7 @@ class Runs:
         if any(len(ring) % 2 for ring in rings):
             raise ValueError("it has an x without a y")
         if not all((np.abs(ring) <= 4 * max(shape)).all() for ring in rings):
-            raise ValueError("it has a point far outside its picture")
+            raise ValueError("it has a point that is no number, or far outside its picture")
         length_px = sum(np.abs(ring - np.roll(ring, 2)).sum() for ring in rings)
         if sum(map(len, rings)) > 2 * MAX_OUTLINE_POINTS or length_px > MAX_OUTLINE_PX:
             raise ValueError(f"the limit for an outline is {MAX_OUTLINE_POINTS:,} points and {MAX_OUTLINE_PX:,} pixels")
