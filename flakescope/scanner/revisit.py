@@ -131,13 +131,21 @@ def _look(rig: Rig, mark: Mark, xy_um: np.ndarray) -> tuple[np.ndarray, PixelToS
 
 def _mark_of(target: Target, close: PixelToStage, field_um: np.ndarray) -> Mark:
     """The part of the crop to look for, turned as the camera is: all of the flake, or a corner of a very large one."""
-    centre = target.outline.centroid
-    if target.outline.contains(centre.buffer(MARK_SHARE * field_um.min() / 3)):
-        corners = shapely.points(shapely.get_coordinates(target.outline.convex_hull))
-        centre = corners[shapely.distance(corners, centre).argmax()]
     pixel_um = max(target.crop_to_stage.scale, close.scale)
     crop_px = max(target.crop.shape[:2]) * target.crop_to_stage.scale / pixel_um
     width, height = np.clip(MARK_SHARE * field_um / pixel_um, 8, max(crop_px, 8)).astype(int).tolist()
     matrix = close.matrix[:2, :2] * pixel_um / close.scale
-    to_stage = centred(matrix, (width, height), centre.coords[0])
+    centre_um = shapely.get_coordinates(target.outline.centroid)[0]
+    if target.outline.contains(target.outline.centroid.buffer(MARK_SHARE * field_um.min() / 3)):
+        corners = shapely.get_coordinates(target.outline.convex_hull)
+        corner_um = corners[np.hypot(*(corners - centre_um).T).argmax()]
+        centre_um = _kept_in_crop(target, corner_um, matrix * (width / 2, height / 2))
+    to_stage = centred(matrix, (width, height), centre_um)
     return Mark(grey(warped(target.crop, target.crop_to_stage, to_stage, (width, height))), to_stage)
+
+
+def _kept_in_crop(target: Target, centre_um: np.ndarray, half_sides_um: np.ndarray) -> np.ndarray:
+    """The nearest centre for a mark that lies in the crop. Beyond it, the mark would lack what the camera sees."""
+    to_crop, size_px = target.crop_to_stage.inverse(), np.array(target.crop.shape[1::-1])
+    reach_px = np.minimum(np.abs(to_crop.matrix[:2, :2] @ half_sides_um).sum(axis=1), size_px / 2)
+    return target.crop_to_stage(np.clip(to_crop(centre_um), reach_px, size_px - reach_px))

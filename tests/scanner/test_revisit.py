@@ -15,11 +15,11 @@ from tests.scanner.rigs import CHIP, defocus_um, simulated, small
 pytestmark = pytest.mark.usefixtures("virtual_time")
 
 
-def targets_on(rig, simulation, count):
+def targets_on(rig, simulation, count, margin_px=50):
     rig.select("20x")
     for key, flake in enumerate(true_flakes(simulation)[:count]):
         rgb, to_stage = rig.picture_at(flake.outline.centroid.coords[0])
-        window = Window.around(to_stage.inverse().apply(flake.outline)).grown(50, rgb.shape)
+        window = Window.around(to_stage.inverse().apply(flake.outline)).grown(margin_px, rgb.shape)
         yield Target(key, flake.outline, rgb[window.slices], Affine(x0=window.left, y0=window.top).then(to_stage), 1004)
 
 
@@ -41,6 +41,15 @@ def test_close_ups_are_found_again_centred_and_sharp_after_the_chip_has_moved(tm
                 .contains(shapely.Point(close_up.to_stage((320, 240))))
             )
             assert defocus_um(rig, close_up.rgb, CHIP) < 1
+
+
+def test_large_flakes_are_verified_whatever_lies_beyond_their_crops(tmp_path):
+    simulation = small(chips=[CHIP.model_copy(update={"material": "hbn", "flakes_per_mm2": 80})])
+    with simulated(tmp_path, simulation) as rig:
+        every = targets_on(rig, simulation, 100, margin_px=20)
+        targets = [target for target in every if 2000 < target.outline.area < 6000]
+        close_ups = list(revisit(rig, targets, RevisitSettings(count=10)))
+    assert len(close_ups) == 10 and all(close_up.verified for close_up in close_ups)
 
 
 def test_a_flake_that_is_gone_is_not_verified(tmp_path):
