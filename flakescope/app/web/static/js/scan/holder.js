@@ -70,12 +70,12 @@ export default async function holder({ scan: id, started_at }, signal) {
       ".",
     ),
     h("p.hint", advice),
+    h("section", h("h3", "Every chip"), common),
     forms,
     h(
       "div.row",
       h("button.small", { type: "button", onclick: () => editor.drawNew() }, icon("plus"), "Draw another chip"),
     ),
-    h("section", h("h3", "Every chip"), common),
     h("section", h("h3", overview.rig.name), settings),
     h("div.pinned", start),
   );
