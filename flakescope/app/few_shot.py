@@ -11,16 +11,17 @@ import numpy as np
 
 from flakescope.app.evaluate import Report, compare_all
 from flakescope.app.train_classifier import train_classifier
-from flakescope.core.files import write_atomically
+from flakescope.core.files import read_json, write_atomically
 from flakescope.core.model import Model
 from flakescope.core.terrace import Search
 from flakescope.training.datasets import DataSet, read_data_set
-from flakescope.training.datasets.labelled import read_json
 from flakescope.training.evaluation import scores
 from flakescope.training.maskterial.recipe import choose_preset
 from flakescope.training.maskterial.trainer import Job, fine_tune
 from flakescope.vision.classifiers import METHODS
 from flakescope.vision.detector import Detector
+
+MAX_SCORES_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,11 @@ class FewShot:
     def _remembered(self, test: DataSet, shots: int, run: int) -> dict[str, Any]:
         file = self.folder / self.data.resolve().name / f"{shots}-shot-run-{run}.json"
         inputs = f"{self.base.hash} {self.steps} {test.fingerprint} {self.search!r}"
-        if not file.exists() or read_json(file).get("inputs") != inputs:
+        if not file.exists() or read_json(file, MAX_SCORES_BYTES).get("inputs") != inputs:
             self.report(f"{self.data.name}: {shots} shots, run {run}")
             result = {"inputs": inputs} | self._run(test, shots, run, file.with_suffix(""))
             write_atomically(file, json.dumps(result, indent=2).encode())
-        return read_json(file)
+        return read_json(file, MAX_SCORES_BYTES)
 
     def _run(self, test: DataSet, shots: int, run: int, out: Path) -> dict[str, Any]:
         train = read_data_set(self.data, "train", shots, run)

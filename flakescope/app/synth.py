@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from flakescope.core.errors import FlakescopeError
-from flakescope.core.files import write_atomically
+from flakescope.core.files import refuse_filled, write_atomically
 from flakescope.core.masks import Window
 from flakescope.core.pictures import pictures_in, read_picture, write_picture
 from flakescope.core.terrace import Search
@@ -49,8 +49,7 @@ def _readable(files: Iterable[Path], report: Report) -> Iterator[np.ndarray]:
 
 def write_data_set(generator: Generator, count: int, seed: int, out: Path) -> int:
     """images/, instances/, layers/ and labels.json. Returns the number of labelled terraces."""
-    if out.exists() and any(out.iterdir()):
-        raise FlakescopeError(f"{out} is not empty; choose another folder, so that nothing is overwritten")
+    refuse_filled(out)
     material = generator.materials[0] if generator.materials else None
     coco = CocoWriter({"material": material, "oxide_nm": generator.oxide_nm, "pixel_um": generator.pixel_um})
     for number in range(count):

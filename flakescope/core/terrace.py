@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, FailFast, Field, PositiveFloat, model_validator
 
 from flakescope.core.geometry import Outline, Size
 from flakescope.core.ranges import LayerRange, Range
@@ -122,8 +122,8 @@ class Terrace(Value):
 class Analysis(Value):
     """All that vision says about one picture."""
 
-    terraces: tuple[Terrace, ...] = ()
-    debris_px: tuple[Outline, ...] = ()
+    terraces: Annotated[tuple[Terrace, ...], FailFast()] = ()
+    debris_px: Annotated[tuple[Outline, ...], FailFast()] = ()
     """Coarse outlines of bulk crystal and dirt, which get in the way of a pick-up."""
     substrate_rgb: Rgb = (0.0, 0.0, 0.0)
     """From 0 to 1 of full scale."""

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 
 from flakescope.core.errors import FlakescopeError, nearest
 from flakescope.core.files import read_bytes
+from flakescope.core.paths import anchored
 from flakescope.core.settings import Settings
 
 MAX_CONFIG_BYTES = 5_000_000
@@ -121,7 +122,7 @@ class RigSettings(Settings):
         """Paths in the file are relative to it."""
         settings, folder = super().load(path), Path(path).expanduser().parent
         paths = {key: value for key, value in settings if isinstance(value, Path)}
-        return settings.model_copy(update={key: (folder / p.expanduser()).resolve() for key, p in paths.items()})
+        return settings.model_copy(update={key: anchored(written, folder) for key, written in paths.items()})
 
     @property
     def reference(self) -> str:

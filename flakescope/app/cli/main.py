@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -18,6 +19,7 @@ for module in pkgutil.iter_modules(cli.__path__):
 
 def main() -> None:
     atexit.register(gc.freeze)  # The last collections, through every loaded library, take up to a fifth of a command.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # It would warn of every tag that a camera adds to a TIFF.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")  # Windows would pipe µm² in a legacy code page.

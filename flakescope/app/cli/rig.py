@@ -8,9 +8,7 @@ from typing import Annotated
 import typer
 
 from flakescope.app.cli.output import print_rows, say
-from flakescope.app.cli.root import DEFAULT_LAB, Format, FormatOption, LabOption, app
-
-DEFAULT_RIG = Path("rig.yaml")
+from flakescope.app.cli.root import DEFAULT_LAB, DEFAULT_RIG, Format, FormatOption, LabOption, app
 
 
 @app.command()

@@ -65,6 +65,7 @@ class Device(StrEnum):
 
 
 DEFAULT_LAB = Path("flakescope-lab")
+DEFAULT_RIG = Path("rig.yaml")
 
 LabOption = Annotated[Path, typer.Option("--lab", metavar="DIR", envvar="FLAKESCOPE_LAB", help="The lab folder.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]

@@ -7,9 +7,7 @@ from typing import Annotated
 import typer
 
 from flakescope.app.cli.output import say
-from flakescope.app.cli.root import DEFAULT_LAB, LabOption, app
-
-USUAL_RIG = Path("rig.yaml")
+from flakescope.app.cli.root import DEFAULT_LAB, DEFAULT_RIG, LabOption, app
 
 
 @app.command()
@@ -30,7 +28,7 @@ def serve(
 
     for file in rig or ():
         RigSettings.load(file)
-    rigs = rig or ([USUAL_RIG] if USUAL_RIG.is_file() else [])
+    rigs = rig or ([DEFAULT_RIG] if DEFAULT_RIG.is_file() else [])
     password = password_for(host, os.environ.get("FLAKESCOPE_PASSWORD"), say)
     with Lab(lab, create=bool(rigs)) as opened:
         run_server(create_app(opened, rigs, password), host, port, tls, say)

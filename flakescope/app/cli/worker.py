@@ -1,6 +1,7 @@
 """`worker` and `keys`."""
 
 import logging
+import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +33,7 @@ def worker(
     if parent:
         end_with(parent)
     else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a fetched model is removed.
         logging.basicConfig(format="%(message)s")
         logging.getLogger("flakescope").setLevel(logging.INFO)
     with suppress(KeyboardInterrupt):

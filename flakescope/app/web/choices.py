@@ -14,7 +14,7 @@ Choice = TypeVar("Choice")
 def rig_files(lab: Lab, named: Sequence[Path]) -> dict[str, Path]:
     """By their paths: those named to `serve`, those of earlier scans, newest first, and the lab's own rig.yaml."""
     used = [scan.config.get("settings", {}).get("rig") for scan in reversed(lab.scans.all())]
-    files = [*(file.expanduser() for file in named), *(lab.folder / file for file in (*used, "rig.yaml") if file)]
+    files = [*named, *(lab.folder / file for file in (*used, "rig.yaml") if file)]
     return {str(file.resolve()): file.resolve() for file in dict.fromkeys(files) if file.is_file()}
 
 

@@ -39,7 +39,8 @@ def create_app(lab: Lab, rigs: Sequence[Path] = (), password: str | None = None)
     app.add_exception_handler(OverflowError, lambda _, error: _refusal(400, "a number is too large"))
     app.add_exception_handler(OSError, lambda _, error: _refusal(500, str(error)))
     app.exception_handler(RequestValidationError)(lambda _, error: _refusal(422, _faults_in(error)))
-    app.state.lab, app.state.rigs, app.state.login = lab, rigs, Login(password) if password else None
+    app.state.lab, app.state.login = lab, Login(password) if password else None
+    app.state.rigs = [file.expanduser().resolve() for file in rigs]  # Loading a rig changes the working folder briefly.
     app.add_middleware(Guard, login=app.state.login)
     for subject in (flakes, locate, chips, stacks, scribbles, scans, models, pictures, session):
         app.include_router(subject.router, prefix="/api")

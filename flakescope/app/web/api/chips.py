@@ -11,7 +11,7 @@ from flakescope.app.web.api.pictures import tile_url
 from flakescope.app.web.ladder import ChipLadder, ladder_of
 from flakescope.app.web.parameters import FILTER_DOCS, ChipLabel, Filters, Id, TheLab
 from flakescope.app.web.responses import picture_url
-from flakescope.core.errors import FlakescopeError
+from flakescope.core.errors import NotFound
 from flakescope.core.geometry import Affine, Outline, polygons_in
 from flakescope.db.chips import ChipDetails
 from flakescope.db.records import Chip, Survey, TileState
@@ -114,7 +114,7 @@ def contrast_ladder(lab: TheLab, chip: ChipLabel) -> ChipLadder:
 def chip_coverage(lab: TheLab, scan_id: Id, chip: ChipLabel) -> Coverage:
     """What a scan has analysed of a chip, and what it has not."""
     if not (surveys := lab.scans.surveys(scan=scan_id, chip=chip)):
-        raise FlakescopeError(f"scan {scan_id} did not look at the chip {chip!r}")
+        raise NotFound(f"scan {scan_id} did not look at the chip {chip!r}")
     outline = surveys[0].outline_um and surveys[0].stage_to_chip.apply(surveys[0].outline_um)
     with lab.database.read() as connection:
         covered = covered_um(connection, surveys[0])
