@@ -30,7 +30,7 @@ from tests.db.labs import begin, blob, new_lab, thickness
 from tests.db.test_inventory import grab
 
 SMALL_LAB = 10_000
-FLAKES_PER_TILE = 16
+FLAKES_PER_TILE, TERRACES_PER_TILE = 16, 20
 TILE_PX, PIXEL_UM = (1920, 1200), 0.3844
 QUERIES: list[dict[str, Any]] = [
     {},
@@ -168,7 +168,7 @@ def main() -> None:
     parser.add_argument("--terraces", type=int, default=1_000_000)
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()
-    kind, seen = "postgres" if options.postgres else "sqlite", list(tiles(1, SMALL_LAB // 20))
+    kind, seen = "postgres" if options.postgres else "sqlite", list(tiles(1, SMALL_LAB // TERRACES_PER_TILE))
     with (
         tempfile.TemporaryDirectory() as scratch,
         new_lab(Path(scratch, "small"), kind) as small,

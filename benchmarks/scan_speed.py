@@ -13,16 +13,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 import psutil
 
-from benchmarks.detection import PEER_DECODES
+from benchmarks.detection import PEER_DECODES, decode_ms
 from benchmarks.scan_real import replay
 from flakescope.app.lab import Lab
 from flakescope.app.scan.control import report_of
 from flakescope.app.scan.run import begin
-from flakescope.core.pictures import pictures_in
+from flakescope.core.pictures import pictures_in, read_picture
 from flakescope.stream.access import ANY_LOCAL_PORT
 from tests.scan.holders import start
 
@@ -39,19 +38,6 @@ class Measured:
     worker_mb: float
 
 
-def decode_s(images: Path) -> float:
-    files = [
-        cv2.imencode(".jpg", cv2.imread(str(file)), [cv2.IMWRITE_JPEG_QUALITY, 95])[1] for file in pictures_in([images])
-    ]
-    rounds = []
-    for _ in range(7):
-        began = time.thread_time()
-        for file in files:
-            cv2.imdecode(file, cv2.IMREAD_COLOR)
-        rounds.append((time.thread_time() - began) / len(files))
-    return min(rounds)
-
-
 def measure(lab: Lab, scan: int, tiles: int) -> Measured:
     """Rates run from the first committed tile to the last. Memory is the peak over the whole command."""
     began = time.perf_counter()
@@ -66,9 +52,8 @@ def measure(lab: Lab, scan: int, tiles: int) -> Measured:
                 samples.append((done, time.perf_counter(), *cpu_s))
         time.sleep(0.1)
     command_s, report = time.perf_counter() - began, report_of(lab, scan)
-    print(report.summary())
     if report.state != "finished" or report.chips[0].done != tiles:
-        raise SystemExit("the scan did not commit all its tiles")
+        raise SystemExit(f"The scan did not commit all its tiles.\n{report.summary()}")
     count, seconds, scanner_s, worker_s = np.subtract(samples[-1], samples[0])
     return Measured(count / seconds, command_s, 1000 * scanner_s / count, 1000 * worker_s / count, *peaks / 1e6)
 
@@ -80,14 +65,16 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1)
     arguments = parser.parse_args()
     real_set, lines = arguments.real / "aachen-graphene", []
+    pictures = list(map(read_picture, pictures_in([real_set / "images"])))
     for rows in (tiles // COLUMNS for tiles in arguments.tiles):
         with tempfile.TemporaryDirectory() as scratch, Lab(scratch, create=True) as lab:
             config = replay(
                 lab, real_set, COLUMNS, rows, 0.1, workers={"local": arguments.workers, "listen": ANY_LOCAL_PORT}
             )
-            before_s = decode_s(real_set / "images")
-            got = measure(lab, begin(lab, config), rows * COLUMNS)
-            peer_s = PEER_DECODES * min(before_s, decode_s(real_set / "images"))
+            before_ms = decode_ms(pictures)
+            got = measure(lab, scan := begin(lab, config), rows * COLUMNS)
+            print(report_of(lab, scan).summary())
+            peer_s = PEER_DECODES * min(before_ms, decode_ms(pictures)) / 1000
         lines.append(
             f"{rows * COLUMNS} tiles: {got.tiles_per_s:.1f} a second, {got.tiles_per_s * peer_s:.2f}× 2DMatGMM's rate "
             f"({1000 * peer_s:.0f} ms); the whole command, with start-up and pictures, took {got.command_s:.0f} s.\n"

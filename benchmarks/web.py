@@ -6,9 +6,7 @@ Browser, server, scan and worker all share this computer. The scan's stage is si
 """
 
 import argparse
-import re
 import shutil
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -20,12 +18,13 @@ import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.database import FLAKES_PER_TILE, TILE_PX, fill, tiles
+from benchmarks.table import server_of
 from flakescope.app.lab import Lab
 from flakescope.app.scan import control
 from flakescope.app.scan.run import begin, run_in_background
 from flakescope.core.pictures import pictures_in, read_picture
 from flakescope.scanner.sim.settings import SimChip, Simulation
-from tests.scan.holders import holder, start
+from tests.scan.holders import holder
 
 TILES_PER_CHIP = 100
 LAPTOP = {"width": 1366, "height": 768}
@@ -145,14 +144,10 @@ def main() -> None:
         fill_with_pictures(lab, options.flakes, options.real)
         print(f"{lab.count(state='any'):,} flakes")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        with start("serve", "--port", 0, "--lab", scratch, stderr=subprocess.PIPE, encoding="utf-8") as server:
-            try:
-                address = re.findall(r"http://\S+", server.stderr.readline())[0]
-                browsing(browser, address, psutil.Process(server.pid))
-                if options.seconds:
-                    while_scanning(browser, address, lab, options.seconds)
-            finally:
-                server.terminate()
+        with server_of(lab) as server:
+            browsing(browser, server.address, server.process)
+            if options.seconds:
+                while_scanning(browser, server.address, lab, options.seconds)
 
 
 if __name__ == "__main__":

@@ -29,12 +29,12 @@ def serving(app):
 
 @contextmanager
 def served(lab):
-    """A client of `flakescope serve` in a process of its own, which is then killed."""
+    """A client of `flakescope serve`, and its process, which is then killed."""
     with start("serve", "--port", 0, "--lab", lab.folder, stderr=subprocess.PIPE, encoding="utf-8") as process:
         try:
             [address] = re.findall(r"http://127.0.0.1:\d+", process.stderr.readline())
             with httpx.Client(base_url=f"{address}/api/", timeout=None, trust_env=False) as client:
-                yield client
+                yield client, process
         finally:
             process.kill()
 

@@ -158,7 +158,7 @@ def test_a_scan_from_the_page_keeps_the_notices_of_the_rigs_last_scan(lab, api, 
 
 def test_a_scan_outlives_the_server_that_stopped_and_resumed_it(lab, worker, api):
     chip = {"material": "graphene", "oxide_nm": 90, "outline_um": [[-200, -150], [200, 150]]}
-    with served(lab) as first:
+    with served(lab) as (first, _):
         [rig] = first.get("rigs").json()
         scan = first.post("scans", json={"rig": rig["file"], "chips": [chip]}).json()["scan"]
         first.post(f"scans/{scan}/stop")

@@ -120,6 +120,6 @@ def test_large_and_endless_bodies_are_refused(api):
 
 def test_serve_says_where_it_is_and_takes_its_password_from_the_environment(lab, monkeypatch):
     monkeypatch.setenv("FLAKESCOPE_PASSWORD", password := "twelve or more")
-    with served(lab) as client:
+    with served(lab) as (client, _):
         assert client.get("flakes/count").status_code == 401
         assert client.get("flakes/count", headers={"Authorization": f"Bearer {password}"}).json() == 9
