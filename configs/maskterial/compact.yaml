@@ -17,12 +17,12 @@ network:
   decoder_layers: 3
   decoder_feedforward: 256
 pretraining:
-  schedule: {minutes: 15, learning_rate: 0.002, weight_decay: 0.05}
+  schedule: {minutes: 15, learning_rate: 0.002, weight_decay: 0.05, cpu_bfloat16: true}
   crop_px: 256
   crops: 12
   replayed_crops: 36
 fine_tuning:
-  schedule: {steps: 500, minutes: 8, learning_rate: 0.0003, weight_decay: 0.05}
+  schedule: {steps: 500, minutes: 8, learning_rate: 0.0003, weight_decay: 0.05, cpu_bfloat16: true}
   crop_px: 256
   crops: 4
   synthetic_crops: 1

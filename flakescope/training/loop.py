@@ -138,6 +138,7 @@ class _Run:
         self.optimiser = torch.optim.AdamW(_parameter_groups(task, schedule.weight_decay), fused=True)
         self.parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
         self.half = torch.float16 if self.cuda and not torch.cuda.is_bf16_supported(False) else torch.bfloat16
+        self.mixed = self.cuda or (schedule.cpu_bfloat16 and torch.cpu._is_avx512_bf16_supported())
         self.scaler = torch.GradScaler(enabled=self.half == torch.float16)
         identity = inputs + schedule.model_dump_json(exclude={"workers"})
         self.checkpoint = Checkpoint(folder / "checkpoint.safetensors", self.network, self.optimiser, identity)
@@ -208,9 +209,7 @@ class _Run:
         torch.manual_seed(seed)
         for group in self.optimiser.param_groups:
             group["lr"] = self.schedule.rate(self.progress) * group["factor"]
-        with torch.autocast(
-            self.device.type, self.half, enabled=self.cuda or self.schedule.cpu_bfloat16, cache_enabled=False
-        ):
+        with torch.autocast(self.device.type, self.half, enabled=self.mixed, cache_enabled=False):
             terms = self.objective(batch, self.progress)
         self.optimiser.zero_grad()
         self.scaler.scale(torch.stack([term.float() for term in terms.values()]).sum()).backward()

@@ -20,7 +20,7 @@ class Schedule(Settings):
     validations: PositiveInt = 5
     """How often the network is validated, if there is anything to validate on."""
     cpu_bfloat16: bool = False
-    """Faster on processors with AVX512-BF16 or AMX, and far slower on others."""
+    """Mixed precision on processors with AVX512-BF16, where it is about twice as fast."""
     seed: NonNegativeInt = 0
     workers: NonNegativeInt | None = None
     """Processes that prepare batches. By default none on a CPU, and the spare cores beside a GPU."""

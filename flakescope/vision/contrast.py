@@ -1,5 +1,7 @@
 """A picture seen against its substrate."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,9 @@ from flakescope.core.masks import Window
 from flakescope.core.pictures import bit_depth_of
 from flakescope.core.terrace import Rgb
 from flakescope.vision.substrate import estimate_substrate
+
+STRONG_EDGE = 0.1
+FEWEST_EDGE_CELLS = 200
 
 
 class View:
@@ -27,6 +32,17 @@ class View:
     @property
     def whole(self) -> Window:
         return Window(0, 0, self.rgb.shape[1], self.rgb.shape[0])
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The share of a strong edge's step that falls within four pixels. It is 1 if the picture has no such edges."""
+        green = cv2.extractChannel(self.levels[4], 1)
+        near, step = (cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((n, n), np.uint8)) for n in (2, 5))
+        edges = np.flatnonzero(step > int(STRONG_EDGE * self.substrate_rgb[1] * self.full_scale))
+        if len(edges) < FEWEST_EDGE_CELLS:
+            return 1
+        steepest = cv2.dilate(near, np.ones((5, 5), np.uint8))
+        return float(np.median(steepest.ravel()[edges] / cv2.dilate(step, None).ravel()[edges]))
 
     def pixels(self, window: Window, stride: int = 1) -> np.ndarray:
         """As float32, in the picture's own counts. The window's corner must be a multiple of the stride."""

@@ -81,7 +81,7 @@ class Detector:
         """Every terrace that could be wanted, with a first thickness, which `conclude` then settles.
 
         `substrates` are the colours that bare substrate is expected to have. Without one, a flake that covers most of
-        a picture is taken for the substrate. `earlier` terraces of stored pictures stay, unless the scout rules them out.
+        a picture is taken for the substrate. `earlier` terraces stay unless the scout rules them out.
         """
         unknown = [None] * len(pictures)
         views = list(map(self.view, pictures, substrates or unknown, bit_depths or unknown))

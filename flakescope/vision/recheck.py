@@ -12,7 +12,7 @@ from flakescope.core.masks import Window, mask_of
 from flakescope.core.terrace import Terrace
 from flakescope.vision.contrast import View
 from flakescope.vision.engine import Patch
-from flakescope.vision.scout import SIDE_MULTIPLE, STRIDE, Scout
+from flakescope.vision.scout import SIDE_MULTIPLE, Scout
 
 SAME_IOU = 0.8
 JPEG_COLOUR_ERROR = 0.02
@@ -35,6 +35,6 @@ def reconciled(view: View, scout: Scout, found: Sequence[Terrace], earlier: Sequ
 
 
 def _crystal_chance(view: View, scout: Scout, terrace: Terrace) -> float:
-    window = Window.around(terrace.outline_px).grown(SIDE_MULTIPLE, view.rgb.shape).aligned(STRIDE)
+    window = Window.around(terrace.outline_px).grown(SIDE_MULTIPLE, view.rgb.shape).aligned(max(view.levels))
     mask = mask_of(terrace.outline_px, window)
     return float(scout.maps(Patch(view, window))[0][mask].mean()) if mask.any() else 0

@@ -14,7 +14,7 @@ SMALLEST_PX = 60
 SMALLEST_CORE_PX = 12
 CORE_CRYSTAL = 0.3
 """Low, because thin hBN and glue are hard to tell apart, and a lost flake costs more than a low score."""
-CORE_EDGE_LIMIT = 0.35
+CORE_EDGE_LIMIT = 0.4
 """Low, so that a faint step still parts two terraces. Parts of one colour are joined again."""
 NECK_PX = 6
 RIM_PX = 8

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
+import cv2
 import numpy as np
 
 from flakescope.core.masks import Window
@@ -14,6 +15,8 @@ from flakescope.vision.regions import regions_from
 STRIDE = 2
 SIDE_MULTIPLE = 16
 PART_PX, CONTEXT_PX = 1024, 48
+BLURRED_BELOW = 0.68
+"""Less sharp pictures, as strong objectives give, are shrunk: the network needs to see both sides of an edge."""
 
 
 class Scout:
@@ -30,15 +33,18 @@ class Scout:
 
     def maps(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities of crystal and of a terrace edge over the patch's window."""
-        window = patch.window
-        right, bottom = window.right + -window.width % SIDE_MULTIPLE, window.bottom + -window.height % SIDE_MULTIPLE
-        logits = np.empty((2, bottom - window.top, right - window.left), np.float32)
+        window, shrink = patch.window, 2 if patch.view.sharpness < BLURRED_BELOW else 1
+        multiple = SIDE_MULTIPLE * shrink
+        shape = window.height + -window.height % multiple, window.width + -window.width % multiple
+        logits = np.empty((2, *shape), np.float32)
         # A large window goes through in parts, which bounds memory and stays in the processor's cache.
-        for top, left in product(range(0, logits.shape[1], PART_PX), range(0, logits.shape[2], PART_PX)):
-            part = Window(left, top, left + PART_PX, top + PART_PX).grown(0, logits.shape[1:])
-            seen = part.grown(CONTEXT_PX, logits.shape[1:])
-            features = patch.view.features(seen.shifted(window.left, window.top), STRIDE)
+        for top, left in product(range(0, shape[0], PART_PX), range(0, shape[1], PART_PX)):
+            part = Window(left, top, left + PART_PX, top + PART_PX).grown(0, shape)
+            seen = part.grown(CONTEXT_PX * shrink, shape)
+            features = patch.view.features(seen.shifted(window.left, window.top), STRIDE * shrink)
             answer = self._network(np.ascontiguousarray(features.transpose(2, 0, 1))[None])[0][0]
-            logits[:, *part.slices] = answer[:, *part.shifted(-seen.left, -seen.top).slices]
+            for whole, own in zip(logits, answer, strict=True):
+                fine = cv2.resize(own, (seen.width, seen.height))
+                whole[part.slices] = fine[part.shifted(-seen.left, -seen.top).slices]
         crystal, edge = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : window.height, : window.width])
         return crystal, edge

@@ -58,7 +58,7 @@ class Preset(Settings):
     """DINOv2's learning rate, as a share of the schedule's."""
     objective: Objective = Objective()
     augmentation: Augmentation = Augmentation()
-    schedule: Schedule = Schedule(steps=2000, minutes=30, learning_rate=4e-4)
+    schedule: Schedule = Schedule(steps=2000, minutes=30, learning_rate=4e-4, cpu_bfloat16=True)
 
     @classmethod
     def named(cls, name_or_file: str) -> Self:

@@ -11,11 +11,11 @@ from flakescope.vision.engine import Region
 
 SMALLEST_CORE_PX = 60
 SMALLEST_CORE_SHARE = 0.02
-LEAST_STEP = 0.08
-"""In the units of `View.features`: about half a layer of graphene, however many lie under it."""
+LEAST_STEP = 0.05
+"""In the units of `View.features`: a third of a layer of graphene, however many lie under it."""
 BANK_PX = 14
 """A step is measured between the strips on its two sides, since further steps may lie beyond."""
-STEP_OVER_SPREAD = 6
+STEP_OVER_SPREAD = 5
 """A smooth slope gives under 5."""
 LEAST_PIECE_SHARE = 0.7
 _RIM = np.ones((5, 5), np.uint8)
