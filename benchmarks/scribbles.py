@@ -146,7 +146,7 @@ def main() -> None:
     parser.add_argument("--network", choices=("scout", "dinov2"), default="scout")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["scribbles", "tacos", "dense"])
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     splits, means = make_splits(options.real), {}

@@ -45,7 +45,7 @@ class ScribbleTask:
         return terms
 
     def _unscribbled(self, weak: Tensor, strong: Prediction, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """Terms that trust the weak view start small, since at first it knows nothing."""
+        """Terms that trust the network start small: at first it knows nothing, and they would hold it to that."""
         weights, labels, probabilities = self.objective, batch["labels"], strong.logits.softmax(1)
         ramp = min(1, RAMP_START + (1 - RAMP_START) * progress / RAMP_SHARE)
         augmented = losses.augmented_labels(weak, labels)
@@ -55,7 +55,7 @@ class ScribbleTask:
         if weights.ter:
             low = batch["colours"] if weights.low_tree == "colour" else strong.shallow
             guides = [low / weights.low_sigma**0.5, strong.deep / weights.high_sigma**0.5]
-            terms["ter"] = weights.ter * losses.tree_energy(probabilities, guides, labels)
+            terms["ter"] = ramp * weights.ter * losses.tree_energy(probabilities, guides, labels)
         if weights.region:
             region = losses.region_contrast(strong.embedding, probabilities, augmented, self.projector)
             terms["region"] = ramp * weights.region * region
