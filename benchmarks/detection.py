@@ -7,9 +7,7 @@ With --peer, a checkout of 2DMatGMM is timed on the same tiles in the same run.
 
 import argparse
 import json
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,8 +16,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.odd_tiles import empty_tile, specked_tile
 from flakescope import Detector
-from flakescope.core.pictures import pictures_in, read_picture, write_picture
+from flakescope.core.pictures import pictures_in, read_picture
 from flakescope.training.synth import Generator
 
 PEER_DECODES = 10.8
@@ -68,28 +67,11 @@ def real_tiles(tiles: dict[str, list[np.ndarray]], peer: Path | None) -> float:
 
 
 def other_tiles(real: np.ndarray, yardstick: float) -> None:
-    rng, detector = np.random.default_rng(0), Detector("graphene", 90, 0.3844, "1-10", engine="scout")
-    empty = rng.normal((130, 115, 155), 1.5, real.shape).astype(np.uint8)
-    specks = empty.copy()
-    for x, y in (rng.random((5000, 2)) * real.shape[1::-1]).astype(int).tolist():
-        cv2.circle(specks, (x, y), int(rng.integers(1, 6)), (100, 85, 130), -1)
+    detector = Detector("graphene", 90, 0.3844, "1-10", engine="scout")
+    empty, specks = empty_tile(real.shape), specked_tile(real.shape)
     for name, tile in (("empty (target 10×)", empty), ("5,000 specks", specks), ("21 MP", np.tile(real, (3, 3, 1)))):
         ms = milliseconds([partial(detector, tile)])
         print(f"{name}: {ms:.1f} ms, {yardstick * tile.size / real.size / ms:.1f}× the yardstick per pixel")
-
-
-def command_line(tiles: list[np.ndarray]) -> None:
-    def seconds(*arguments: str) -> float:
-        run = partial(subprocess.run, [sys.executable, "-m", "flakescope", *arguments], capture_output=True, check=True)
-        return milliseconds([run], repeats=3) / 1000
-
-    print(f"--help: {seconds('--help'):.2f} s (target 0.3)")
-    with tempfile.TemporaryDirectory() as folder:
-        for count in (1, 10, 100):
-            for number in range(count):
-                write_picture(Path(folder, f"{number}.jpg"), tiles[number % len(tiles)])
-            took = seconds("detect", folder, "--material", "graphene", "--oxide-nm", "90", "--layers", "1-10")
-            print(f"detect, {count} files: {took:.2f} s")
 
 
 def generator_rate() -> None:
@@ -109,5 +91,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     loaded = {name: list(map(read_picture, pictures_in([arguments.real / name / "images"]))) for name in SETS}
     other_tiles(loaded["aachen-graphene"][0], real_tiles(loaded, arguments.peer))
-    command_line(loaded["aachen-graphene"])
     generator_rate()

@@ -92,15 +92,12 @@ class Crew:
         return [sys.executable, "-m", "flakescope", "worker", *(f"--{key}={value}" for key, value in options.items())]
 
 
-def check_worker(model: Model, patience_s: float = 120) -> None:
+def check_worker(model: Model) -> None:
     """Have a local worker analyse one picture, or raise FlakescopeError."""
     search = Search(material="graphene")
     with Crew(model, [search], WorkerSettings(listen=ANY_LOCAL_PORT)) as crew:
         answer = crew.dispatcher.submit(np.full((256, 256, 3), (130, 110, 150), np.uint8), search)
-        deadline_s = time.monotonic() + patience_s
         while not answer.done():
-            if time.monotonic() > deadline_s:
-                raise FlakescopeError(f"a local worker gave no answer in {patience_s:g} s; does a firewall block it?")
             crew.tend()
             time.sleep(0.05)
         answer.result()

@@ -1,7 +1,9 @@
 """Reading within a size limit, and writing whole or not at all."""
 
 import os
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ from pydantic_core import from_json
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.paths import expanded
+
+REPLACE_WAITS_S = (0.02, 0.1, 0.5)
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -50,9 +54,19 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except PermissionError as error:
         reason = f"{error.strerror} (is it read-only, or open in another program?)"
         raise PermissionError(error.errno, reason, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while anything, even a virus scanner, reads either file."""
+    for wait_s in REPLACE_WAITS_S:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(wait_s)
+    partial.replace(path)

@@ -1,5 +1,6 @@
 """Workers that a scan starts on its own computer, keeps alive, and takes with it when it ends."""
 
+import math
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import psutil
 from flakescope.core.errors import FlakescopeError
 
 MAX_FALSE_STARTS = 3
+START_PATIENCE_S = 180
 PARENT_CHECK_S = 0.2
 
 
@@ -24,6 +26,7 @@ class LocalWorkers:
         self._command = command
         self._processes: dict[str, subprocess.Popen[bytes] | None] = {f"local-{n + 1}": None for n in range(count)}
         self._false_starts = 0
+        self._deadline_s = time.monotonic() + START_PATIENCE_S if count else math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -34,9 +37,13 @@ class LocalWorkers:
             process.wait()
 
     def tend(self, connected: list[str]) -> None:
-        """Start the workers that are not running. Give up if they keep ending before any has connected."""
+        """Start the workers that are not running. Give up if they keep ending, or if none connects."""
         if self._processes.keys() & connected:
             self._false_starts = 0
+        if connected:
+            self._deadline_s = math.inf
+        elif time.monotonic() > self._deadline_s:
+            raise FlakescopeError(f"no local worker has connected in {START_PATIENCE_S} s; does a firewall block it?")
         for name, process in self._processes.items():
             if process and process.poll() is None:
                 continue

@@ -198,3 +198,12 @@ def test_a_local_worker_that_cannot_start_is_not_restarted_for_ever():
         while True:
             workers.tend(connected=[])
             time.sleep(0.02)
+
+
+def test_a_local_worker_that_never_connects_is_not_waited_for_for_ever(monkeypatch):
+    monkeypatch.setattr("flakescope.stream.local.START_PATIENCE_S", -1)
+    with LocalWorkers(lambda name: [sys.executable, "-S", "-c", "input()"], count=1) as workers:
+        with pytest.raises(FlakescopeError, match="firewall"):
+            workers.tend(connected=[])
+        workers.tend(connected=["local-1"])
+        workers.tend(connected=[])
