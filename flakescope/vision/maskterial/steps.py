@@ -1,4 +1,4 @@
-"""Parting neighbours that were outlined as one, at the step in contrast between them."""
+"""Parting neighbours that were outlined as one, at the step or gap in contrast between them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from flakescope.vision.contrast import View
 from flakescope.vision.engine import Region
+from flakescope.vision.substrate import largest_channel
 
 SMALLEST_CORE_PX = 60
 SMALLEST_CORE_SHARE = 0.02
@@ -18,36 +19,57 @@ BANK_PX = 14
 STEP_OVER_SPREAD = 5
 """A smooth slope gives under 5."""
 LEAST_PIECE_SHARE = 0.7
+GAP_SHARE = 0.25
+SMALLEST_LOBE_SHARE = 0.3
 _RIM = np.ones((5, 5), np.uint8)
 
 
 def split_at_steps(view: View, region: Region) -> Iterator[Region]:
-    """The region itself, unless it consists of flat pieces of clearly different contrast."""
-    if halves := _halves(view, region):
-        for half in halves:
-            yield from split_at_steps(view, half)
-    else:
+    """The region itself, unless it consists of flat pieces of clearly different contrast, or with a gap between them."""
+    halves, core = [], _core(region.mask)
+    if np.count_nonzero(core) >= 2 * SMALLEST_CORE_PX:
+        features = cv2.blur(view.features(region.window), (3, 3))
+        halves = _at_step(region, core, features) or _at_gap(region, core, features)
+    for half in halves:
+        yield from split_at_steps(view, half)
+    if not halves:
         yield region
 
 
-def _halves(view: View, region: Region) -> list[Region]:
-    core = _core(region.mask)
-    if np.count_nonzero(core) < 2 * SMALLEST_CORE_PX:
+def _at_gap(region: Region, core: np.ndarray, features: np.ndarray) -> list[Region]:
+    """Pieces of one colour that only something else joins, such as a neighbour's blurred rim."""
+    colour = np.median(features[core], axis=0)
+    alike = largest_channel(np.abs(features - colour)) < GAP_SHARE * np.abs(colour).max()
+    _, pieces = cv2.connectedComponents(_core(region.mask & alike).view(np.uint8))
+    sizes = np.bincount(pieces[pieces > 0], minlength=3)
+    second, first = np.argsort(sizes)[-2:]
+    if sizes[second] < max(SMALLEST_CORE_PX, SMALLEST_LOBE_SHARE * sizes[first]):
         return []
-    features = cv2.blur(view.features(region.window), (3, 3))
+    return _parted(region, _distance_to(pieces == first), _distance_to(pieces == second))
+
+
+def _at_step(region: Region, core: np.ndarray, features: np.ndarray) -> list[Region]:
     direction = cv2.PCACompute(features[core], None, maxComponents=1)[1][0]
     levels = features @ direction
     upper = levels > _between_two_means(levels[core])
     sides = [_core(region.mask & side) for side in (upper, ~upper)]
     if min(map(np.count_nonzero, sides)) < max(SMALLEST_CORE_PX, SMALLEST_CORE_SHARE * region.area_px):
         return []
-    first, second = (cv2.distanceTransform((~side).view(np.uint8), cv2.DIST_L2, 3) for side in sides)
+    first, second = map(_distance_to, sides)
     high, low = levels[sides[0] & (second <= BANK_PX)], levels[sides[1] & (first <= BANK_PX)]
     if not (high.size and low.size):
         return []
     if high.mean() - low.mean() < max(LEAST_STEP, STEP_OVER_SPREAD * max(high.std(), low.std())):
         return []
-    # Each pixel goes to the nearer core, since the rim's blur would put all of it on the fainter side.
+    return _parted(region, first, second)
+
+
+def _distance_to(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
+
+
+def _parted(region: Region, first: np.ndarray, second: np.ndarray) -> list[Region]:
+    """By the distance to two cores, since the rim's blur would put all of it on the fainter side."""
     masks = [region.mask & nearer for nearer in (first <= second, first > second)]
     pieces = [piece for mask in masks if (piece := replace(region, mask=mask).largest_piece())]
     return pieces if sum(piece.area_px for piece in pieces) >= LEAST_PIECE_SHARE * region.area_px else []
