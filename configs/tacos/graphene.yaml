@@ -3,7 +3,7 @@ crop_px: 518
 batch: 4
 input: rgb
 backbone_rate: 0.025
-objective: {uwsd: 5, ter: 1, region: 0.002, boundary: 0.00025, low_tree: features, low_sigma: 0.1, high_sigma: 1}
+objective: {uwsd: 5, ter: 1, ter_distance: l1, region: 0.002, boundary: 0.00025, low_tree: features, low_sigma: 0.1, high_sigma: 1}
 augmentation:
   zoom: [0.8, 1.2]
   quarter_turns: false

@@ -46,6 +46,20 @@ def test_tree_energy_spares_an_edge_that_the_guide_shares_and_pulls_back_a_spill
     assert losses.tree_energy(strong, [guide], torch.zeros_like(unknown)) == 0
 
 
+def test_only_the_entropy_distance_pulls_back_a_spill_that_the_network_is_sure_of():
+    guide, unknown = halves(0.0, 10.0)[None, None], torch.full((1, 24, 24), UNKNOWN)
+    logits = halves(-8.0, 8.0)
+    logits[:, 9:12] = 8
+    logits.requires_grad_()
+    pulls = {}
+    for distance in ("l1", "entropy"):
+        strong = torch.stack([(-logits).sigmoid(), logits.sigmoid()])[None]
+        [slope] = torch.autograd.grad(losses.tree_energy(strong, [guide], unknown, distance), logits)
+        pulls[distance] = slope[:, 9:12].sum() * 24 / 3
+    assert pulls["entropy"] == pytest.approx(0.75, abs=0.01)
+    assert pulls["l1"] < 0.001
+
+
 def test_the_second_tree_filters_what_the_first_gave():
     strong, unknown = two_class(halves(0.0, 1.0)), torch.full((1, 24, 24), UNKNOWN)
     parted, coarse_and_flat = halves(0.0, 10.0)[None, None], torch.zeros(1, 5, 3, 3)

@@ -19,6 +19,8 @@ DECODED_PICTURES = 48
 OFF_CENTRE_SHARE = 0.35
 LUMA = np.array([0.299, 0.587, 0.114])
 DARKEST_SUBSTRATE = 0.01
+SMALLEST_STEP = 0.02
+_EDGE_REACH = np.ones((7, 7), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Crops:
         return {
             "weak": np.stack([self._input(crop) for crop in weak]),
             "strong": np.stack([self._input(crop) for crop in strong]),
-            "colours": np.stack([network_input(crop.pixels, crop.substrate, "contrast") for crop in weak]),
+            "colours": np.stack([network_input(sharpened(crop.pixels), crop.substrate, "contrast") for crop in weak]),
             "labels": np.stack([crop.labels for crop in weak]).astype(np.int64),
         }
 
@@ -97,6 +99,16 @@ def strong_view(crop: Crop, augmentation: Augmentation, rng: np.random.Generator
     if rng.random() < augmentation.blur_chance:
         pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*augmentation.blur_px))
     return Crop(pixels, cv2.transform(crop.substrate, matrix).clip(DARKEST_SUBSTRATE, 1), crop.labels)
+
+
+def sharpened(pixels: np.ndarray) -> np.ndarray:
+    """Each pixel of a blurred edge takes the colour of the nearer side.
+
+    Otherwise the low-level tree joins it to neither, and masks grow over the whole rim.
+    """
+    smooth = cv2.blur(pixels, (3, 3))
+    low, high = cv2.erode(smooth, _EDGE_REACH), cv2.dilate(smooth, _EDGE_REACH)
+    return np.where(high - low < SMALLEST_STEP, smooth, np.where(2 * smooth > low + high, high, low))
 
 
 def _jitter(augmentation: Augmentation, mean_grey: float, rng: np.random.Generator) -> np.ndarray:

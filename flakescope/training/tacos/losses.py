@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from flakescope.training.scribbles import BACKGROUND, FLAKE, UNKNOWN
+from flakescope.training.tacos.settings import Distance
 from flakescope.training.tacos.tree_filter import tree_filter
 from flakescope.vision.dpt import resized
 
@@ -24,6 +25,7 @@ TEMPERATURE = 0.5
 QUERIES = 256
 KEYS = 512
 NEAR_PX, FAR_PX = 2, 8
+TINY = 1e-6
 
 
 def ohem_cross_entropy(logits: Tensor, labels: Tensor, fewest_kept: int = FEWEST_KEPT) -> Tensor:
@@ -40,10 +42,11 @@ def weak_strong_distance(weak: Tensor, strong: Tensor, labels: Tensor) -> Tensor
     return _mean_where(1 - cosines, labels == UNKNOWN)
 
 
-def tree_energy(strong: Tensor, guides: Sequence[Tensor], labels: Tensor) -> Tensor:
+def tree_energy(strong: Tensor, guides: Sequence[Tensor], labels: Tensor, distance: Distance = "l1") -> Tensor:
     """TER: where there is no scribble, probabilities should equal their own average along each guide's tree.
 
     A guide is a feature map of any resolution; the squared difference between neighbours is their edge's length.
+    The paper's L1 distance has next to no gradient where the network is sure, so it cannot undo a mask that has spread.
     """
     flake = strong[:, FLAKE]
     lengths = [[_edge_lengths(guide.detach(), axis, strong.shape) for axis in (3, 2)] for guide in guides]
@@ -57,6 +60,9 @@ def tree_energy(strong: Tensor, guides: Sequence[Tensor], labels: Tensor) -> Ten
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         reference = torch.from_numpy(np.stack(list(pool.map(filtered, range(len(flake)))))).to(flake.device)
+    if distance == "entropy":
+        held = flake * (1 - 2 * TINY) + TINY
+        return _mean_where(-reference * held.log() - (1 - reference) * (1 - held).log(), labels == UNKNOWN)
     # The two classes are off by the same amount, so their L1 distance is twice that of one.
     return _mean_where(2 * (flake - reference).abs(), labels == UNKNOWN)
 

@@ -55,7 +55,7 @@ class ScribbleTask:
         if weights.ter:
             low = batch["colours"] if weights.low_tree == "colour" else strong.shallow
             guides = [low / weights.low_sigma**0.5, strong.deep / weights.high_sigma**0.5]
-            terms["ter"] = ramp * weights.ter * losses.tree_energy(probabilities, guides, labels)
+            terms["ter"] = ramp * weights.ter * losses.tree_energy(probabilities, guides, labels, weights.ter_distance)
         if weights.region:
             region = losses.region_contrast(strong.embedding, probabilities, augmented, self.projector)
             terms["region"] = ramp * weights.region * region

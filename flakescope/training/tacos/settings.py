@@ -10,6 +10,7 @@ from flakescope.core.settings import STARTER_CONFIGS, Settings
 from flakescope.core.terrace import Fraction
 from flakescope.training.schedule import Schedule
 
+Distance = Literal["l1", "entropy"]
 Zoom = Annotated[float, Field(ge=0.25, le=4)]
 
 
@@ -18,13 +19,14 @@ class Objective(Settings):
 
     scribbles: PositiveFloat = 1
     uwsd: NonNegativeFloat = 5
-    ter: NonNegativeFloat = 1
+    ter: NonNegativeFloat = 10
     region: NonNegativeFloat = 0.002
     boundary: NonNegativeFloat = 0.00025
     synthetic: PositiveFloat = 1
     """For the scout: its pre-training loss on synthetic crops."""
+    ter_distance: Distance = "entropy"
     low_tree: Literal["colour", "features"] = "colour"
-    low_sigma: PositiveFloat = 0.02
+    low_sigma: PositiveFloat = 0.1
     high_sigma: PositiveFloat = 1
     """An edge's length in a tree is the squared difference across it, over the tree's sigma."""
 
