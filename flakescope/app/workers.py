@@ -12,7 +12,6 @@ from typing import Annotated, Literal, Self
 import cv2
 import numpy as np
 from pydantic import Field, PositiveFloat
-from threadpoolctl import threadpool_limits
 
 from flakescope.core.errors import FlakescopeError
 from flakescope.core.model import Model
@@ -49,7 +48,6 @@ def run_worker(
 
         if threads:  # Idle pools spin, and would take the scanning process's core.
             cv2.setNumThreads(threads)
-            threadpool_limits(1)
         return Detector.for_search(search, model, device, threads or 0).analyse
 
     access = Access(address or USUAL_ADDRESS, Keys.of("worker", keys) if keys else None)

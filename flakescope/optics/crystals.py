@@ -42,7 +42,7 @@ def random_crystal(rng: np.random.Generator, size: float, layers: int, outline: 
         outline = random_outline(rng)
     steps = []
     for _ in range(rng.choice(5, p=(0.35, 0.22, 0.18, 0.14, 0.11))):
-        extra = int(rng.choice((1, 1, 1, 2, 3, max(1, layers // 3), layers, int(rng.integers(1, 12 + layers)))))
+        extra = (1, 1, 1, 2, 3, max(1, layers // 3), layers, int(rng.integers(1, 12 + layers)))[rng.integers(8)]
         if rng.random() < 0.2:
             steps.append((_fold(rng, outline), layers))
         elif steps and rng.random() < 0.4:
@@ -65,7 +65,7 @@ def random_outline(rng: np.random.Generator) -> np.ndarray:
     outline = np.array(points)
     if rng.random() < 0.25:
         outline += 1j * rng.normal(0, 0.5 / stretch) * outline.real**2
-    area = abs((outline.conj() * np.roll(outline, -1)).imag.sum()) / 2
+    area = abs((np.vdot(outline[:-1], outline[1:]) + outline[-1].conj() * outline[0]).imag) / 2
     outline = (outline - outline.mean()) / math.sqrt(area) * np.exp(1j * math.radians(30 * rng.integers(12)))
     return np.column_stack((outline.real, outline.imag))
 
@@ -77,7 +77,8 @@ def _cleaved(rng: np.random.Generator, stretch: float) -> list[complex]:
         angle = math.radians(30 * rng.integers(12) + rng.normal(0, 3))
         if rng.random() < 0.3:
             angle = math.atan2(rng.normal() * stretch, rng.normal())  # Tapers a ribbon.
-        heights = [corner.real * math.cos(angle) + corner.imag * math.sin(angle) for corner in corners]
+        turn = complex(math.cos(angle), -math.sin(angle))
+        heights = [(corner * turn).real for corner in corners]
         cut = max(heights) - rng.uniform(0.08, 0.45) * (max(heights) - min(heights))
         kept = []
         for i, (corner, height) in enumerate(zip(corners, heights, strict=True)):

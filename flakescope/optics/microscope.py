@@ -87,7 +87,8 @@ class Microscope:
     def tone(self, relative: np.ndarray) -> np.ndarray:
         """The tone curve on (..., thicknesses, 3). Its toe is straight, as sRGB's is."""
         exponent, toe = 1 / np.asarray(self.gamma, np.float32)[..., None, None], np.float32(0.02)
-        return ((relative + toe) ** exponent - toe**exponent) / ((1 + toe) ** exponent - toe**exponent)
+        raised = np.exp(exponent * np.log(relative + toe))  # Without AVX-512, numpy's power is much slower.
+        return (raised - toe**exponent) * (1 / ((1 + toe) ** exponent - toe**exponent))
 
     def substrate_rgb(self) -> np.ndarray:
         """The bare wafer's linear colour on a camera balanced for the lamp, its brightest channel at 1."""

@@ -8,10 +8,10 @@ import numpy as np
 from flakescope.core.masks import Window
 from flakescope.core.pictures import bit_depth_of
 from flakescope.core.terrace import Rgb
-from flakescope.vision.substrate import estimate_substrate
+from flakescope.vision.substrate import estimate_substrate, middle
 
 STRONG_EDGE = 0.1
-FEWEST_EDGE_CELLS = 200
+FEWEST_EDGE_CELLS, MOST_EDGE_CELLS = 200, 2000
 
 
 class View:
@@ -26,7 +26,7 @@ class View:
         small = _halved(self.levels[4]).astype(np.float32) * np.float32(1 / self.full_scale)
         substrate = estimate_substrate(small, expected_substrate)
         self._substrate = substrate * np.float32(self.full_scale)
-        red, green, blue = np.median(substrate[::4, ::4], axis=(0, 1)).tolist()
+        red, green, blue = middle(substrate[::4, ::4].reshape(-1, 3)).tolist()
         self.substrate_rgb: Rgb = (red, green, blue)
 
     @property
@@ -41,8 +41,8 @@ class View:
         edges = np.flatnonzero(step > int(STRONG_EDGE * self.substrate_rgb[1] * self.full_scale))
         if len(edges) < FEWEST_EDGE_CELLS:
             return 1
-        steepest = cv2.dilate(near, np.ones((5, 5), np.uint8))
-        return float(np.median(steepest.ravel()[edges] / cv2.dilate(step, None).ravel()[edges]))
+        steepest, edges = cv2.dilate(near, np.ones((5, 5), np.uint8)), edges[:: len(edges) // MOST_EDGE_CELLS + 1]
+        return float(middle(steepest.ravel()[edges] / cv2.dilate(step, None).ravel()[edges]))
 
     def pixels(self, window: Window, stride: int = 1) -> np.ndarray:
         """As float32, in the picture's own counts. The window's corner must be a multiple of the stride."""

@@ -15,11 +15,10 @@ from flakescope.core.terrace import Analysis, Rgb, Search, Terrace
 from flakescope.optics.materials import material_name
 from flakescope.vision.cascade import SecondOpinions, make_engine
 from flakescope.vision.contrast import View
-from flakescope.vision.engine import Patch, Region
+from flakescope.vision.engine import SMALLEST_PX, Patch, Region
 from flakescope.vision.measure import colour_of
 from flakescope.vision.recheck import reconciled
-from flakescope.vision.regions import SMALLEST_PX
-from flakescope.vision.runtime import choose_device
+from flakescope.vision.runtime import choose_device, one_blas_thread
 from flakescope.vision.scout import Scout
 from flakescope.vision.screen import Screen
 from flakescope.vision.thickness import Ladder
@@ -67,10 +66,12 @@ class Detector:
     def for_search(cls, search: Search, model: Model | None = None, device: str = "auto", threads: int = 0) -> Self:
         return cls(**search.model_dump(), model=model, device=device, threads=threads)
 
+    @one_blas_thread()
     def __call__(self, picture: Picture) -> list[Terrace]:
         """The wanted terraces of one RGB array or picture file, best first."""
         return self.conclude([self.analyse_views([self.view(picture)], with_debris=False)[0]])[0]
 
+    @one_blas_thread()
     def analyse(
         self,
         pictures: Sequence[Picture],
@@ -92,6 +93,7 @@ class Detector:
                 analyses[n] = analyses[n].model_copy(update={"terraces": tuple(terraces)})
         return analyses
 
+    @one_blas_thread()
     def conclude(self, analyses: Sequence[Analysis]) -> list[list[Terrace]]:
         """The wanted terraces of each picture, their thickness fitted to all the pictures as one chip."""
         found = [(n, terrace) for n, analysis in enumerate(analyses) for terrace in analysis.terraces]
@@ -115,7 +117,11 @@ class Detector:
 
     def analyse_views(self, views: list[View], with_debris: bool = True) -> list[Analysis]:
         screens = [self.screen(view) for view in views]
-        patches = [Patch(view, window) for view, seen in zip(views, screens, strict=True) for window in seen.windows]
+        patches = [
+            Patch(view, window, self.smallest_px)
+            for view, seen in zip(views, screens, strict=True)
+            for window in seen.windows
+        ]
         answers = zip(patches, self.engine(patches), strict=True)
         opinions = [
             [

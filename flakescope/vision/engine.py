@@ -11,6 +11,8 @@ import numpy as np
 from flakescope.core.masks import Window
 from flakescope.vision.contrast import View
 
+SMALLEST_PX = 60
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -18,6 +20,8 @@ class Patch:
 
     view: View
     window: Window
+    smallest_px: float = SMALLEST_PX
+    """Smaller terraces are not wanted."""
 
 
 @dataclass(frozen=True)

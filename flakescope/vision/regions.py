@@ -10,7 +10,6 @@ from flakescope.vision.engine import Patch, Region
 from flakescope.vision.substrate import largest_channel
 from flakescope.vision.thickness import ceiling_of
 
-SMALLEST_PX = 60
 SMALLEST_CORE_PX = 12
 CORE_CRYSTAL = 0.3
 """Low, because thin hBN and glue are hard to tell apart, and a lost flake costs more than a low score."""
@@ -26,7 +25,7 @@ LEAST_SCORE = 0.3
 
 def regions_from(patch: Patch, crystal: np.ndarray, edge: np.ndarray, engine: str) -> list[Region]:
     """`crystal` and `edge` are probabilities over the patch's window."""
-    if crystal.max() <= CORE_CRYSTAL:
+    if np.count_nonzero(crystal > CORE_CRYSTAL) < patch.smallest_px:
         return []
     contrast = _smooth_contrast(patch)
     # Bulk that clips has no colour to read, and is most of what a window holds beside its flake.
@@ -37,29 +36,26 @@ def regions_from(patch: Patch, crystal: np.ndarray, edge: np.ndarray, engine: st
     kept[0] = False
     if not kept.any():
         return []
-    cores *= kept.take(cores)
+    cores = np.where(kept, np.arange(len(kept)), 0).take(cores)
     where = np.flatnonzero(cores > 0)
     numbers, sizes = cores.ravel()[where], np.maximum(stats[:, cv2.CC_STAT_AREA], 1)
     samples = contrast.reshape(-1, 3).take(where, axis=0)
     colours = np.column_stack([np.bincount(numbers, channel, len(kept)) / sizes for channel in samples.T])
     colours = colours.astype(np.float32)
-    grain = (
-        np.bincount(numbers, largest_channel(np.abs(samples - colours.take(numbers, axis=0))[None])[0], len(kept))
-        / sizes
-    )
+    grain = np.bincount(numbers, largest_channel(np.abs(samples - colours.take(numbers, axis=0))), len(kept)) / sizes
     certainty = np.bincount(numbers, crystal.ravel()[where] * (1 - edge.ravel()[where]), len(kept))
 
     owners = _grown(cores, numbers, inside, contrast, colours)
-    areas = np.bincount(owners.ravel(), minlength=len(kept))
+    areas = np.bincount(owners.ravel(), minlength=len(kept)).tolist()
     regions = []
     for members in _joined(owners, colours, grain, sizes * kept, contrast, edge):
-        if areas[members].sum() < SMALLEST_PX:
+        if sum(areas[number] for number in members) < patch.smallest_px:
             continue
         box = _around(stats[members, :4].tolist()).grown(REACH_PX, crystal.shape)
         own = owners[box.slices]
         mask = own == members[0] if len(members) == 1 else np.bincount(members, minlength=len(kept)).take(own) > 0
         found = Region(box, mask, 0, engine).largest_piece()
-        if found and found.area_px >= SMALLEST_PX:
+        if found and found.area_px >= patch.smallest_px:
             score = float(certainty[members].sum() / sizes[members].sum()) * (1 + _outlined(found, edge)) / 2
             if score >= LEAST_SCORE:
                 regions.append(

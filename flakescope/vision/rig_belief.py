@@ -9,7 +9,7 @@ likeliest are kept. So a chip that could be read in two ways keeps both readings
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -51,6 +51,12 @@ class Anchors:
     """(A, T, 3)"""
     slopes: np.ndarray
     """(A, T, 3, P), for one standard deviation of each parameter."""
+
+    @cached_property
+    def log_mixed_span(self) -> np.ndarray:
+        """However close the rungs are, a mixed region is as likely: its prior is that of the span that it could be."""
+        grid_nm = self.thickness_nm
+        return np.log(MIXED_SHARE * math.sqrt(2 * math.pi) * MIXED_FADING * grid_nm / np.gradient(grid_nm))
 
 
 @lru_cache(maxsize=8)
@@ -195,10 +201,13 @@ class Belief:
         """Means (H, T, 3) and covariances (H, T, 3, 3) of a terrace's contrast."""
         curves = self.curves()
         slopes = self.anchors.slopes[self.anchor] * (curves < self.ceiling)[..., None]
-        spread = (slopes.reshape(len(slopes), -1, slopes.shape[-1]) @ self.covariance).reshape(slopes.shape)
         means = np.minimum(curves, self.ceiling)
         steps = np.gradient(means, axis=1) * (np.arange(means.shape[1]) >= MOST_COUNTED_LAYERS)[:, None]
-        return means, spread @ slopes.swapaxes(-1, -2) + _noise(means, steps, self.unevenness[:, None])
+        return means, self._spread(slopes) @ slopes.swapaxes(-1, -2) + _noise(means, steps, self.unevenness[:, None])
+
+    def _spread(self, slopes: np.ndarray) -> np.ndarray:
+        """Slopes (H, …, P) times each hypothesis's covariance, in one product each."""
+        return (slopes.reshape(len(slopes), -1, slopes.shape[-1]) @ self.covariance).reshape(slopes.shape)
 
     def seeing(
         self,
@@ -218,23 +227,20 @@ class Belief:
         curves, rows = self.curves(), np.arange(len(self.anchor))[:, None]
         known = np.isfinite(contrast)
         colour = np.where(known, np.minimum(contrast, self.ceiling), 0)
-        misses = (colour - np.minimum(curves, self.ceiling)) * known
-        rough = np.einsum("htc,htc->ht", misses, misses) / (8 * scatter(colour)) ** 2 - log_prior
-        tried = np.argsort(rough, axis=1)[:, _RANKS]
+        rough = sum((np.minimum(curves[..., c], self.ceiling[c]) - colour[c]) ** 2 for c in np.flatnonzero(known))
+        tried = np.argsort(rough / (8 * scatter(colour)) ** 2 - log_prior, axis=1)[:, _RANKS]
 
-        miss, seen = misses[rows, tried], known & (curves[rows, tried] < self.ceiling)
+        expected = curves[rows, tried]
+        miss, seen = (colour - np.minimum(expected, self.ceiling)) * known, known & (expected < self.ceiling)
         slopes = self.anchors.slopes[self.anchor[:, None], tried] * seen[..., None]
-        spread = slopes @ self.covariance[:, None]
-        steps = (curves[rows, tried] - curves[rows, tried - 1]) * seen * (tried >= MOST_COUNTED_LAYERS)[..., None]
+        spread = self._spread(slopes)
+        steps = (expected - curves[rows, tried - 1]) * seen * (tried >= MOST_COUNTED_LAYERS)[..., None]
         faded = colour * np.where(_IS_MIXED, MIXED_FADING, 0)[:, None]
         noise = _noise(colour, steps, np.hypot(self.unevenness, blur)[:, None]) + faded[..., None] * faded[:, None]
         precision, log_density = gaussian(spread @ slopes.swapaxes(-1, -2) + noise)
         pull = (precision @ miss[..., None])[..., 0]
         log_fit = log_prior[tried] + log_density - 0.5 * (pull * miss).sum(-1)
-        # However close the rungs are, a mixed region is as likely: its prior is that of the span that it could be.
-        grid_nm = self.anchors.thickness_nm
-        span = np.log(MIXED_SHARE * math.sqrt(2 * math.pi) * MIXED_FADING * grid_nm / np.gradient(grid_nm))
-        log_fit += np.where(_IS_MIXED, span[tried] if mixable else -np.inf, 0)
+        log_fit[:, -1] += self.anchors.log_mixed_span[tried[:, -1]] if mixable else -np.inf
 
         log_weight = self.log_weight[:, None] + np.column_stack((log_fit, np.full(len(rows), log_other)))
         counts = np.column_stack((tried, np.full(len(rows), -1))) + 1
@@ -250,7 +256,7 @@ class Belief:
             unevenness=self.unevenness[parent],
             colours_seen=self.colours_seen + 1,
             mean=self.mean[parent] + (gain @ pull[chosen][..., None])[..., 0].astype(np.float32),
-            covariance=self.covariance[parent] - (gain @ precision[chosen] @ spread[chosen]).astype(np.float32),
+            covariance=self.covariance[parent] - gain @ precision[chosen].astype(np.float32) @ spread[chosen],
         )
 
 
@@ -272,16 +278,19 @@ def _thinned(log_weight: np.ndarray, kinds: np.ndarray, most: int) -> tuple[np.n
 
 def _noise(colours: np.ndarray, steps: np.ndarray, unevenness: np.ndarray) -> np.ndarray:
     """The covariance of a terrace around its thickness's colour. `steps` are the gaps in the thickness grid."""
-    fading, between = colours * unevenness[..., None], steps / 2
+    fading = colours * unevenness[..., None]
     variance = scatter(colours) ** 2 + (0.3 * strength_of(fading)) ** 2
-    outer = fading[..., None] * fading[..., None, :] + between[..., None] * between[..., None, :]
-    return variance[..., None, None] * np.eye(3) + outer
+    # Channels go first, since numpy is slow along a short last axis.
+    fading, between = np.ascontiguousarray(fading.transpose(2, 0, 1)), np.ascontiguousarray(steps.transpose(2, 0, 1))
+    covariance = fading * fading[:, None] + between / 4 * between[:, None]
+    np.einsum("iiht->iht", covariance)[:] += variance
+    return covariance.transpose(2, 3, 0, 1)
 
 
 def gaussian(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverse and the log peak density of many 3×3 covariances, written out because LAPACK is slow at this."""
-    (a, b, c), (_, d, e), (_, _, f) = np.moveaxis(covariance, (-2, -1), (0, 1))
+    (a, b, c), (_, d, e), (_, _, f) = np.ascontiguousarray(covariance.T)
     ad, bd, cd, dd, ed, fd = d * f - e * e, c * e - b * f, b * e - c * d, a * f - c * c, b * c - a * e, a * d - b * b
     determinant = a * ad + b * bd + c * cd
-    adjugate = np.stack((ad, bd, cd, bd, dd, ed, cd, ed, fd), axis=-1).reshape(covariance.shape)
-    return adjugate / determinant[..., None, None], -0.5 * np.log((2 * np.pi) ** 3 * determinant)
+    inverse = np.array(((ad, bd, cd), (bd, dd, ed), (cd, ed, fd))) / determinant
+    return inverse.T, -0.5 * np.log((2 * np.pi) ** 3 * determinant.T)

@@ -3,12 +3,14 @@
 import io
 import shutil
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from flakescope.core.errors import FlakescopeError
 
@@ -38,6 +40,18 @@ def _has_cuda() -> bool:
     import torch
 
     return torch.cuda.is_available()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our matrices are too small to share between cores, and idle BLAS threads spin on those that the networks need."""
+    with _blas().limit(limits=1):
+        yield
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def on_cpu(onnx_file: Path, threads: int = 0) -> Network:

@@ -1,6 +1,8 @@
 """The scout engine: a dense network, small enough to keep pace with the stage on any PC."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import cv2
@@ -14,37 +16,62 @@ from flakescope.vision.regions import regions_from
 
 STRIDE = 2
 SIDE_MULTIPLE = 16
-PART_PX, CONTEXT_PX = 1024, 48
+PART_PX, CONTEXT_PX = 640, 48
 BLURRED_BELOW = 0.68
 """Less sharp pictures, as strong objectives give, are shrunk: the network needs to see both sides of an edge."""
+MOST_THREADS = 8
 
 
 class Scout:
+    """With 0 threads, all cores are used."""
+
     def __init__(self, model: Model, device: str, threads: int = 0) -> None:
         if device == "cuda":
             from flakescope.vision.scout_net import ScoutNet
 
-            self._network = runtime.on_cuda(ScoutNet.load(model))
+            self._network, threads = runtime.on_cuda(ScoutNet.load(model)), 1
         else:
-            self._network = runtime.on_cpu(model.file("scout", ".onnx"), threads)
+            self._network = runtime.on_cpu(model.file("scout", ".onnx"), 1)
+        # Most windows are too small to share between cores. So each gets a thread, and is outlined as the next runs.
+        threads = threads or min(os.cpu_count() or 1, MOST_THREADS)
+        self._pool = ThreadPoolExecutor(threads - 1, "scout") if threads > 1 else None
 
     def __call__(self, patches: Sequence[Patch]) -> list[list[Region]]:
-        return [regions_from(patch, *self.maps(patch), "scout") for patch in patches]
+        return [regions_from(patch, *maps, "scout") for patch, maps in zip(patches, self._maps(patches), strict=True)]
 
-    def maps(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of crystal and of a terrace edge over the patch's window."""
-        window, shrink = patch.window, 2 if patch.view.sharpness < BLURRED_BELOW else 1
-        multiple = SIDE_MULTIPLE * shrink
-        shape = window.height + -window.height % multiple, window.width + -window.width % multiple
-        logits = np.empty((2, *shape), np.float32)
-        # A large window goes through in parts, which bounds memory and stays in the processor's cache.
-        for top, left in product(range(0, shape[0], PART_PX), range(0, shape[1], PART_PX)):
-            part = Window(left, top, left + PART_PX, top + PART_PX).grown(0, shape)
-            seen = part.grown(CONTEXT_PX * shrink, shape)
-            features = patch.view.features(seen.shifted(window.left, window.top), STRIDE * shrink)
-            answer = self._network(np.ascontiguousarray(features.transpose(2, 0, 1))[None])[0][0]
-            for whole, own in zip(logits, answer, strict=True):
-                fine = cv2.resize(own, (seen.width, seen.height))
-                whole[part.slices] = fine[part.shifted(-seen.left, -seen.top).slices]
-        crystal, edge = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : window.height, : window.width])
-        return crystal, edge
+    def maps(self, patch: Patch) -> np.ndarray:
+        """The probabilities of crystal and of a terrace edge over the patch's window: (2, height, width)."""
+        return next(self._maps([patch]))
+
+    def _maps(self, patches: Sequence[Patch]) -> Iterator[np.ndarray]:
+        parts = [_parts(patch) for patch in patches]
+        inputs = (_input(patch, seen) for patch, own in zip(patches, parts, strict=True) for _, seen in own)
+        answers = self._pool.map(self._network, inputs) if self._pool else map(self._network, inputs)
+        for patch, own in zip(patches, parts, strict=True):
+            maps = np.empty((2, patch.window.height, patch.window.width), np.float32)
+            for part, seen in own:
+                for whole, logits in zip(maps, next(answers)[0][0], strict=True):
+                    fine = logits if _shrink(patch) == 1 else cv2.resize(logits, (seen.width, seen.height))
+                    np.multiply(fine[part.shifted(-seen.left, -seen.top).slices], 0.5, out=whole[part.slices])
+            np.tanh(maps, out=maps)  # The quickest way to a sigmoid.
+            maps += 1
+            maps *= 0.5
+            yield maps
+
+
+def _shrink(patch: Patch) -> int:
+    return 2 if patch.view.sharpness < BLURRED_BELOW else 1
+
+
+def _parts(patch: Patch) -> list[tuple[Window, Window]]:
+    """Each part of the window, and what the network sees for it. Parts bound memory, and stay in the cache."""
+    height, width, multiple = patch.window.height, patch.window.width, SIDE_MULTIPLE * _shrink(patch)
+    padded = height + -height % multiple, width + -width % multiple
+    corners = product(range(0, height, PART_PX), range(0, width, PART_PX))
+    squares = (Window(left, top, left + PART_PX, top + PART_PX) for top, left in corners)
+    return [(square.grown(0, (height, width)), square.grown(CONTEXT_PX * _shrink(patch), padded)) for square in squares]
+
+
+def _input(patch: Patch, seen: Window) -> np.ndarray:
+    features = patch.view.features(seen.shifted(patch.window.left, patch.window.top), STRIDE * _shrink(patch))
+    return np.ascontiguousarray(features.transpose(2, 0, 1))[None]

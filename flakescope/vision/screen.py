@@ -11,7 +11,7 @@ from flakescope.core.masks import Window, outline_of
 from flakescope.optics.microscope import MIXING_SCORES
 from flakescope.vision.contrast import View, features_of
 from flakescope.vision.engine import Region
-from flakescope.vision.substrate import largest_channel
+from flakescope.vision.substrate import largest_channel, middle
 from flakescope.vision.thickness import WHITE, Ladder
 
 STRIDE = 4
@@ -21,6 +21,9 @@ GRID_PX = 8
 FAINTEST = 0.008
 UNLIT = 0.02
 CLEAR = 1.4
+SMALLEST_SHADE_CELLS = 400
+LEAST_EDGE = 0.4
+"""The share of its contrast that a flake gains within five cells, even out of focus."""
 DEBRIS_CONTRAST = 0.6
 SMALLEST_DEBRIS_CELLS = 25
 MOST_DEBRIS = 200
@@ -30,7 +33,7 @@ _PAIR, _SQUARE = np.ones((2, 2), np.uint8), np.ones((3, 3), np.uint8)
 @dataclass(frozen=True)
 class Screened:
     windows: list[Window]
-    """They do not overlap."""
+    """They do not overlap. The smallest come first, so that outlining starts while the network is still at work."""
     hits: np.ndarray
     """At STRIDE: cells of a wanted colour."""
     opaque: np.ndarray
@@ -101,13 +104,23 @@ class Screen:
         # Mottled light only just passes the limit; a flake stands clear of it.
         passed = np.bincount(numbers, strength.ravel()[where] > CLEAR * limit, count) >= self._fewest_cells
         seeds.ravel()[where] &= passed[numbers]
-        return Screened(_windows(_boxes(seeds.view(np.uint8)), view.rgb.shape), hits, opaque)
+        windows = sorted(_windows(_boxes(seeds.view(np.uint8)), view.rgb.shape), key=lambda w: w.width * w.height)
+        return Screened([w for w in windows if not _is_shade(w, strength, seeds)], hits, opaque)
+
+
+def _is_shade(window: Window, strength: np.ndarray, seeds: np.ndarray) -> bool:
+    """A dark corner has a flake's colour but no edge. Nor has a flake that fills the picture, so large windows stay."""
+    cells = Window(*(side // STRIDE for side in (window.left, window.top, window.right, window.bottom))).slices
+    own, seeded = strength[cells], seeds[cells]
+    if not SMALLEST_SHADE_CELLS <= own.size <= strength.size / 8:
+        return False
+    steps = cv2.morphologyEx(own, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+    return bool(steps[seeded].max() < LEAST_EDGE * own[seeded].max())
 
 
 def _noise_limit(contrast: np.ndarray) -> float:
     """A contrast that bare substrate seldom reaches."""
-    strengths = largest_channel(np.abs(contrast[::8, ::8])).ravel()
-    return 4.5 * float(np.partition(strengths, len(strengths) // 4)[len(strengths) // 4])
+    return 4.5 * float(middle(largest_channel(np.abs(contrast[::8, ::8])).ravel(), 0.25))
 
 
 def _opened(mask: np.ndarray) -> np.ndarray:

@@ -29,9 +29,9 @@ def estimate_substrate(small: np.ndarray, expected: Rgb | None = None) -> np.nda
     wanted = np.log(np.maximum(expected, 0.002), dtype=np.float32) if expected else None
     surfaces, substrate = _surfaces(grid, wanted)
     if not substrate:
-        return cv2.exp(np.full_like(grid, np.median(grid, axis=(0, 1))))
+        return cv2.exp(np.full_like(grid, middle(grid.reshape(-1, 3))))
     estimate = _refined(grid, _shading(grid, surfaces, substrate), surfaces == substrate)
-    if wanted is not None and _is_other(offset := np.median(estimate[::4, ::4], axis=(0, 1)) - wanted):
+    if wanted is not None and _is_other(offset := middle(estimate[::4, ::4].reshape(-1, 3)) - wanted):
         estimate -= offset  # A flake or the holder fills the picture, and shows only how the light falls.
     return cv2.exp(estimate)
 
@@ -48,7 +48,7 @@ def _surfaces(grid: np.ndarray, wanted: np.ndarray | None) -> tuple[np.ndarray, 
     # Clipped bulk and the dark beyond a chip's edge are smooth too.
     lit = (largest_channel(-grid) > 0.07) & (largest_channel(grid) > np.log(DARKEST))
     lit |= lit.mean() < 0.02
-    limit = max(0.008, 2.5 * float(np.percentile(roughness[lit][::3], 30)))
+    limit = max(0.008, 2.5 * float(middle(roughness[lit][::3], 0.3)))
     count, surfaces = cv2.connectedComponents((lit & (roughness <= limit)).view(np.uint8), None, 4)
     rim = np.concatenate((surfaces[0], surfaces[-1], surfaces[:, 0], surfaces[:, -1]))
     # The substrate is large and surrounds the rest.
@@ -71,7 +71,7 @@ def _shading(grid: np.ndarray, surfaces: np.ndarray, substrate: int) -> np.ndarr
     rows -= np.repeat(np.add.reduceat(rows, starts) / sizes[:, None], sizes, axis=0)
     shading = basis @ _solve(rows[:, :-3], rows[:, -3:])
     own = _some(numbers == substrate)
-    return (shading + np.median(values[own] - shading[own], axis=0)).reshape(grid.shape)
+    return (shading + middle(values[own] - shading[own])).reshape(grid.shape)
 
 
 def _refined(grid: np.ndarray, estimate: np.ndarray, seed: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ def _refined(grid: np.ndarray, estimate: np.ndarray, seed: np.ndarray) -> np.nda
     for refit in (True, True, False):
         residual = grid - estimate
         miss = largest_channel(np.abs(residual))
-        inliers = miss <= max(0.004, 2.5 * float(np.median(miss.ravel()[own])))
+        inliers = miss <= max(0.004, 2.5 * float(middle(miss.ravel()[own])))
         if refit:
             sample = _some(inliers.ravel())
             estimate += (basis @ _solve(basis[sample], residual.reshape(-1, 3)[sample])).reshape(grid.shape)
@@ -108,6 +108,11 @@ def _basis(rows: int, columns: int) -> np.ndarray:
     return np.stack(terms, axis=-1).reshape(rows * columns, -1).astype(np.float32)
 
 
+def middle(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """A quantile along the first axis. On so few values, numpy's own spends most of its time on checks."""
+    rank = int(share * len(values))
+    return np.partition(values, rank, axis=0)[rank]
+
+
 def largest_channel(image: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(image)
-    return np.maximum(np.maximum(red, green), blue)
+    return np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])

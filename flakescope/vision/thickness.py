@@ -61,7 +61,9 @@ class Ladder:
         self.material = load_material(search.material)
         self.wanted_nm = self.material.wanted_nm(search)
         self.anchors = anchors_for(self.material, search.oxide_nm)
-        self._half_steps_nm = np.gradient(self.anchors.thickness_nm) / 2
+        # Lists, since numpy's numbers are slow to round.
+        self._grid_nm = self.anchors.thickness_nm.tolist()
+        self._half_steps_nm = (np.gradient(self.anchors.thickness_nm) / 2).tolist()
         self._classifier = load_classifier(model, self.material.name) if model else None
         part = f"ladder-{self.material.name}"
         self._lab_rungs = model.tensors(part) if model and part in model.parts else None
@@ -151,11 +153,10 @@ class Ladder:
     def _reading(
         self, tail: float, chances: np.ndarray, flake_chance: float, misfit: float, taught: Thickness | None
     ) -> Reading:
-        grid = self.anchors.thickness_nm
+        grid = self._grid_nm
         main, rival = _modes(chances)
-        low, middle, high = main.start + np.searchsorted(
-            np.cumsum(chances[main]), chances[main].sum() * np.array([tail, 0.5, 1 - tail])
-        )
+        below = chances[main].cumsum()
+        low, middle, high = (main.start + below.searchsorted(below[-1] * np.array([tail, 0.5, 1 - tail]))).tolist()
         thickness = None
         if flake_chance >= 0.5:
             thickness = Thickness(

@@ -170,7 +170,7 @@ def _colours(microscope: Microscope, material: Material) -> tuple[np.ndarray, np
 
 
 def _visible_terraces(canvas: Canvas, camera: Camera) -> np.ndarray:
-    present = np.flatnonzero(np.bincount(canvas.layers.ravel()))
+    present = np.flatnonzero(cv2.calcHist([canvas.layers], [0], None, [MOST_LAYERS + 1], [0, MOST_LAYERS + 1]))
     faintest = max(0.007, 0.7 * camera.noise / camera.substrate_rgb.mean())
     group_of = np.zeros(MOST_LAYERS + 1, np.uint8)
     group, first = 0, np.zeros(3)
@@ -187,9 +187,9 @@ def _visible_terraces(canvas: Canvas, camera: Camera) -> np.ndarray:
         x, y, width, height = cv2.boundingRect(mask)
         if width:
             box = np.s_[y : y + height, x : x + width]
-            _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask[box], connectivity=8)
-            kept = stats[:, cv2.CC_STAT_AREA] >= SMALLEST_INSTANCE_PX
-            kept[0] = False
-            instances[box] += (kept * (total + np.cumsum(kept, dtype=np.int32))).take(pieces)
+            inside = mask[box].view(bool)
+            pieces = cv2.connectedComponents(mask[box], connectivity=8)[1][inside]
+            kept = np.bincount(pieces) >= SMALLEST_INSTANCE_PX
+            instances[box][inside] = (kept * (total + np.cumsum(kept))).take(pieces)
             total += int(kept.sum())
     return instances

@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 
 from flakescope.core.masks import Window
-from flakescope.vision.engine import Patch, Region
+from flakescope.vision.engine import SMALLEST_PX, Patch, Region
 from flakescope.vision.maskterial.architecture import PART
 from flakescope.vision.maskterial.crops import Crop, shortest_px
 from flakescope.vision.maskterial.runners import Proposals
 from flakescope.vision.maskterial.sheets import Sheet
-from flakescope.vision.regions import SMALLEST_PX
 
 SAME_IOU = 0.7
 

@@ -25,7 +25,7 @@ _RIM = np.ones((5, 5), np.uint8)
 
 
 def split_at_steps(view: View, region: Region) -> Iterator[Region]:
-    """The region itself, unless it consists of flat pieces of clearly different contrast, or with a gap between them."""
+    """The region itself, unless it consists of flat pieces that differ clearly in contrast or have a gap between."""
     halves, core = [], _core(region.mask)
     if np.count_nonzero(core) >= 2 * SMALLEST_CORE_PX:
         features = cv2.blur(view.features(region.window), (3, 3))
