@@ -12,6 +12,7 @@ from flakescope.vision.substrate import estimate_substrate, middle
 
 STRONG_EDGE = 0.1
 FEWEST_EDGE_CELLS, MOST_EDGE_CELLS = 200, 2000
+BLURRED_BELOW = 0.68
 
 
 class View:
@@ -43,6 +44,11 @@ class View:
             return 1
         steepest, edges = cv2.dilate(near, np.ones((5, 5), np.uint8)), edges[:: len(edges) // MOST_EDGE_CELLS + 1]
         return float(middle(steepest.ravel()[edges] / cv2.dilate(step, None).ravel()[edges]))
+
+    @property
+    def coarseness(self) -> int:
+        """2 if it is blurred, as strong objectives make it: the scout must then look twice as far around an edge."""
+        return 2 if self.sharpness < BLURRED_BELOW else 1
 
     def pixels(self, window: Window, stride: int = 1) -> np.ndarray:
         """As float32, in the picture's own counts. The window's corner must be a multiple of the stride."""

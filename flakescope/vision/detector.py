@@ -118,7 +118,7 @@ class Detector:
     def analyse_views(self, views: list[View], with_debris: bool = True) -> list[Analysis]:
         screens = [self.screen(view) for view in views]
         patches = [
-            Patch(view, window, self.smallest_px)
+            Patch(view, window, self.smallest_px, self.ladder.least_step)
             for view, seen in zip(views, screens, strict=True)
             for window in seen.windows
         ]

@@ -1,7 +1,7 @@
 """What every engine is given, and what it answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -22,6 +22,8 @@ class Patch:
     window: Window
     smallest_px: float = SMALLEST_PX
     """Smaller terraces are not wanted."""
+    least_step: float = 0
+    """Neighbours that differ by less contrast than this have the same thickness."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,20 @@ class Region:
     def area_px(self) -> int:
         return int(np.count_nonzero(self.mask))
 
+    def pieces(self, smallest_px: float = 1) -> Iterator["Region"]:
+        """Its connected parts, the largest first, each in a tight window."""
+        count, numbers = cv2.connectedComponents(self.mask.view(np.uint8), connectivity=4)
+        areas = np.bincount(numbers[self.mask]) if count > 2 else np.array([0, self.area_px])
+        for number in np.argsort(-areas, kind="stable")[: np.count_nonzero(areas >= smallest_px)].tolist():
+            mask = numbers == number
+            x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+            box = Window(x, y, x + width, y + height)
+            yield Region(
+                box.shifted(self.window.left, self.window.top), mask[box.slices].copy(), self.score, self.engine
+            )
+
     def largest_piece(self) -> "Region | None":
-        """In a tight window."""
-        mask = self.mask.view(np.uint8)
-        count, pieces = cv2.connectedComponents(mask, connectivity=4)
-        if count > 2:
-            mask = (pieces == np.bincount(pieces[self.mask]).argmax()).view(np.uint8)
-        x, y, width, height = cv2.boundingRect(mask)
-        box = Window(x, y, x + width, y + height)
-        window = box.shifted(self.window.left, self.window.top)
-        return replace(self, window=window, mask=mask[box.slices] > 0) if count > 1 else None
+        return next(self.pieces(), None)
 
     def shared_px(self, other: "Region") -> int:
         both = self.window & other.window

@@ -48,19 +48,19 @@ def regions_from(patch: Patch, crystal: np.ndarray, edge: np.ndarray, engine: st
     owners = _grown(cores, numbers, inside, contrast, colours)
     areas = np.bincount(owners.ravel(), minlength=len(kept)).tolist()
     regions = []
-    for members in _joined(owners, colours, grain, sizes * kept, contrast, edge):
+    for members in _joined(owners, colours, grain, sizes * kept, contrast, edge, patch.least_step):
         if sum(areas[number] for number in members) < patch.smallest_px:
             continue
         box = _around(stats[members, :4].tolist()).grown(REACH_PX, crystal.shape)
         own = owners[box.slices]
         mask = own == members[0] if len(members) == 1 else np.bincount(members, minlength=len(kept)).take(own) > 0
-        found = Region(box, mask, 0, engine).largest_piece()
-        if found and found.area_px >= patch.smallest_px:
-            score = float(certainty[members].sum() / sizes[members].sum()) * (1 + _outlined(found, edge)) / 2
-            if score >= LEAST_SCORE:
-                regions.append(
-                    Region(found.window.shifted(patch.window.left, patch.window.top), found.mask, score, engine)
-                )
+        sureness = float(certainty[members].sum() / sizes[members].sum())
+        # Cores that were joined may touch only at a corner, or through a thread.
+        for piece in Region(box, mask, 0, engine).pieces(patch.smallest_px):
+            score = sureness * (1 + _outlined(piece, edge)) / 2
+            if score >= LEAST_SCORE and cores[piece.window.slices].any(where=piece.mask):
+                window = piece.window.shifted(patch.window.left, patch.window.top)
+                regions.append(Region(window, piece.mask, score, engine))
     return regions
 
 
@@ -118,6 +118,7 @@ def _joined(
     sizes: np.ndarray,
     contrast: np.ndarray,
     edge: np.ndarray,
+    least_step: float,
 ) -> list[list[int]]:
     """The cores in groups: neighbours of one colour with no gap between them belong together, the most alike first."""
     groups = {number: [number] for number in np.flatnonzero(sizes).tolist()}
@@ -136,7 +137,7 @@ def _joined(
         # A small core's colour is less sure, and a clear edge needs less of a step to stand.
         limit = (0.01 + 1.5 * grain[large] + 0.02 * strength) * (1 + 20 / weights[small] ** 0.75) * (1.15 - sure_edge)
         gap = max(abs(on - (a + b) / 2) for on, (a, b) in zip(seam, both, strict=True)) > 0.02 + 0.35 * strength
-        if not gap and max(abs(a - b) for a, b in both) < limit:
+        if not gap and max(abs(a - b) for a, b in both) < max(limit, least_step):
             weights[large] += weights[small]
             means[large] = [a + (b - a) * weights[small] / weights[large] for a, b in both]
             for number in groups[small]:

@@ -17,8 +17,6 @@ from flakescope.vision.regions import regions_from
 STRIDE = 2
 SIDE_MULTIPLE = 16
 PART_PX, CONTEXT_PX = 640, 48
-BLURRED_BELOW = 0.68
-"""Less sharp pictures, as strong objectives give, are shrunk: the network needs to see both sides of an edge."""
 MOST_THREADS = 8
 
 
@@ -51,7 +49,7 @@ class Scout:
             maps = np.empty((2, patch.window.height, patch.window.width), np.float32)
             for part, seen in own:
                 for whole, logits in zip(maps, next(answers)[0][0], strict=True):
-                    fine = logits if _shrink(patch) == 1 else cv2.resize(logits, (seen.width, seen.height))
+                    fine = logits if patch.view.coarseness == 1 else cv2.resize(logits, (seen.width, seen.height))
                     np.multiply(fine[part.shifted(-seen.left, -seen.top).slices], 0.5, out=whole[part.slices])
             np.tanh(maps, out=maps)  # The quickest way to a sigmoid.
             maps += 1
@@ -59,19 +57,16 @@ class Scout:
             yield maps
 
 
-def _shrink(patch: Patch) -> int:
-    return 2 if patch.view.sharpness < BLURRED_BELOW else 1
-
-
 def _parts(patch: Patch) -> list[tuple[Window, Window]]:
     """Each part of the window, and what the network sees for it. Parts bound memory, and stay in the cache."""
-    height, width, multiple = patch.window.height, patch.window.width, SIDE_MULTIPLE * _shrink(patch)
+    height, width, multiple = patch.window.height, patch.window.width, SIDE_MULTIPLE * patch.view.coarseness
     padded = height + -height % multiple, width + -width % multiple
     corners = product(range(0, height, PART_PX), range(0, width, PART_PX))
     squares = (Window(left, top, left + PART_PX, top + PART_PX) for top, left in corners)
-    return [(square.grown(0, (height, width)), square.grown(CONTEXT_PX * _shrink(patch), padded)) for square in squares]
+    context = CONTEXT_PX * patch.view.coarseness
+    return [(square.grown(0, (height, width)), square.grown(context, padded)) for square in squares]
 
 
 def _input(patch: Patch, seen: Window) -> np.ndarray:
-    features = patch.view.features(seen.shifted(patch.window.left, patch.window.top), STRIDE * _shrink(patch))
+    features = patch.view.features(seen.shifted(patch.window.left, patch.window.top), STRIDE * patch.view.coarseness)
     return np.ascontiguousarray(features.transpose(2, 0, 1))[None]

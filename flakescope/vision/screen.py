@@ -16,7 +16,8 @@ from flakescope.vision.thickness import WHITE, Ladder
 
 STRIDE = 4
 BINS = 56
-MARGIN_PX = 10
+MARGIN_PX, SMALL_MARGIN_PX, SMALL_PX = 12, 8, 64
+"""The tips of a large flake reach further past its seed cells than those of a small one."""
 GRID_PX = 8
 FAINTEST = 0.008
 UNLIT = 0.02
@@ -104,7 +105,7 @@ class Screen:
         # Mottled light only just passes the limit; a flake stands clear of it.
         passed = np.bincount(numbers, strength.ravel()[where] > CLEAR * limit, count) >= self._fewest_cells
         seeds.ravel()[where] &= passed[numbers]
-        windows = sorted(_windows(_boxes(seeds.view(np.uint8)), view.rgb.shape), key=lambda w: w.width * w.height)
+        windows = sorted(_windows(_boxes(seeds.view(np.uint8)), view), key=lambda w: w.width * w.height)
         return Screened([w for w in windows if not _is_shade(w, strength, seeds)], hits, opaque)
 
 
@@ -145,13 +146,18 @@ def _boxes(mask: np.ndarray) -> np.ndarray:
     return np.array([cv2.boundingRect(contour) for contour in contours[::-1]], int).reshape(-1, 4)
 
 
-def _windows(cells: np.ndarray, shape: tuple[int, ...]) -> list[Window]:
+def _windows(cells: np.ndarray, view: View) -> list[Window]:
     """From boxes of cells (x, y, width, height): with a margin, and joined until none overlap."""
-    boxes = cells * STRIDE
-    corners = np.hstack((boxes[:, :2] - MARGIN_PX, boxes[:, :2] + boxes[:, 2:] + MARGIN_PX + GRID_PX - 1))
+    if not len(cells):
+        return []
+    boxes, shape = cells * STRIDE, view.rgb.shape
+    margins = (
+        np.where(boxes[:, 2:].max(axis=1, keepdims=True) <= SMALL_PX, SMALL_MARGIN_PX, MARGIN_PX) * view.coarseness
+    )
+    corners = np.hstack((boxes[:, :2] - margins, boxes[:, :2] + boxes[:, 2:] + margins + GRID_PX - 1))
     corners, count = corners.clip(0) // GRID_PX, -1
     grid = np.zeros([-(-n // GRID_PX) for n in shape[:2]], np.uint8)
-    while len(corners) not in (0, count):
+    while len(corners) != count:
         count = len(corners)
         for left, top, right, bottom in corners.tolist():
             grid[top:bottom, left:right] = 1

@@ -78,6 +78,13 @@ class Ladder:
         outside = np.maximum(np.maximum(low - grid, grid - high), 0)
         return outside == outside.min()
 
+    @cached_property
+    def least_step(self) -> float:
+        """A third of the contrast that one layer adds, at the wanted thickness and on a rig where that is small."""
+        layers = np.diff(self.anchors.thickness_nm) / self.material.layer_nm
+        steps = strength_of(np.diff(self.anchors.contrast, axis=1)) / layers
+        return float(np.quantile(steps[:, self.in_range[:-1] | self.in_range[1:]].min(axis=1), 0.25)) / 3
+
     def first_reading(self, contrasts: ArrayLike, substrate_rgb: Rgb) -> list[Reading]:
         """Each terrace alone, against every rig that the search allows."""
         return self._read(self._unfitted(*ceiling_of(substrate_rgb)), np.reshape(contrasts, (-1, 3)))
