@@ -35,7 +35,8 @@ class Scout:
         self._pool = ThreadPoolExecutor(threads - 1, "scout") if threads > 1 else None
 
     def __call__(self, patches: Sequence[Patch]) -> list[list[Region]]:
-        return [regions_from(patch, *maps, "scout") for patch, maps in zip(patches, self._maps(patches), strict=True)]
+        answers = zip(patches, self._maps(patches), strict=True)
+        return [regions_from(patch, crystal, edge, "scout") for patch, (crystal, edge) in answers]
 
     def maps(self, patch: Patch) -> np.ndarray:
         """The probabilities of crystal and of a terrace edge over the patch's window: (2, height, width)."""
