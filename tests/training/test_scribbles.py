@@ -6,6 +6,7 @@ from flakescope.core.errors import FlakescopeError
 from flakescope.core.masks import Window
 from flakescope.core.pictures import write_picture
 from flakescope.core.scribble import Stroke
+from flakescope.training.datasets import LabelledPicture
 from flakescope.training.scribble_generator import auto_scribbles, auto_strokes, dense_labels
 from flakescope.training.scribbles import (
     BACKGROUND,
@@ -113,6 +114,17 @@ def test_colour_jitter_stays_in_the_strong_view():
     for name in ("weak", "colours", "labels"):
         np.testing.assert_array_equal(calm[name], wild[name])
     np.testing.assert_array_equal(scribbled.picture.rgb(), before)
+
+
+def test_the_low_tree_sees_a_faint_flakes_edge_as_clearly_as_a_monolayers():
+    def step(grey):
+        rgb = np.full((200, 200, 3), 200, np.uint8)
+        rgb[60:140, 60:140] = grey
+        strokes = [line("flake", (80, 80), (120, 120)), line("substrate", (50, 50), (150, 50))]
+        scribbled = Scribbled.from_strokes(LabelledPicture("a.png", rgb, (200, 200), ()), strokes)
+        return np.ptp(Crops([scribbled], Preset(crop_px=112))(seed=0)["colours"])
+
+    assert step(195) == pytest.approx(step(175), rel=0.1)
 
 
 def test_training_needs_both_classes():

@@ -19,7 +19,10 @@ DECODED_PICTURES = 48
 OFF_CENTRE_SHARE = 0.35
 LUMA = np.array([0.299, 0.587, 0.114])
 DARKEST_SUBSTRATE = 0.01
-SMALLEST_STEP = 0.02
+SMALLEST_STEP = 0.005
+MONOLAYER_FEATURE, FAINTEST_FEATURE = 0.7, 0.15
+"""In the networks' features: graphene's, and the thinnest hBN's."""
+MOST_ANCHORS = 64
 _EDGE_REACH = np.ones((7, 7), np.uint8)
 
 
@@ -38,6 +41,7 @@ class Crops:
     def __init__(self, pictures: Sequence[Scribbled], preset: Preset, stride: int = 1) -> None:
         """The views are `stride` times coarser than the labels."""
         self.pictures, self.preset, self.stride = pictures, preset, stride
+        self._gains: dict[int, float] = {}
         anchors = [(index, *anchor) for index, picture in enumerate(pictures) for anchor in picture.anchors]
         table = np.array(anchors, int).reshape(-1, 4)
         self.anchors = [table[table[:, 3] == label, :3] for label in (BACKGROUND, FLAKE)]
@@ -47,15 +51,18 @@ class Crops:
 
     def __call__(self, seed: int) -> dict[str, np.ndarray]:
         rng, preset = np.random.default_rng(seed), self.preset
-        weak = []
+        weak, colours = [], []
         for turn in range(preset.batch):
             index, x, y = rng.choice(self.anchors[(seed + turn) % 2])
-            weak.append(weak_view(self.pictures[index], x, y, preset.crop_px, preset.augmentation, rng))
+            weak.append(crop := weak_view(self.pictures[index], x, y, preset.crop_px, preset.augmentation, rng))
+            if index not in self._gains:
+                self._gains[index] = faintness(self.pictures[index])
+            colours.append(self._gains[index] * network_input(sharpened(crop.pixels), crop.substrate, "contrast"))
         strong = [strong_view(crop, preset.augmentation, rng) for crop in weak]
         return {
             "weak": np.stack([self._input(crop) for crop in weak]),
             "strong": np.stack([self._input(crop) for crop in strong]),
-            "colours": np.stack([network_input(sharpened(crop.pixels), crop.substrate, "contrast") for crop in weak]),
+            "colours": np.stack(colours),
             "labels": np.stack([crop.labels for crop in weak]).astype(np.int64),
         }
 
@@ -99,6 +106,17 @@ def strong_view(crop: Crop, augmentation: Augmentation, rng: np.random.Generator
     if rng.random() < augmentation.blur_chance:
         pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(*augmentation.blur_px))
     return Crop(pixels, cv2.transform(crop.substrate, matrix).clip(DARKEST_SUBSTRATE, 1), crop.labels)
+
+
+def faintness(scribbled: Scribbled) -> float:
+    """How many times fainter than graphene its flakes are, from 1 up.
+
+    The low-level tree's steps are stretched by this. Otherwise it would run across their edges, and wash them out.
+    """
+    view, places = _view(scribbled.picture), [(x, y) for x, y, label in scribbled.anchors if label == FLAKE]
+    squares = (Window(x, y, x + 2, y + 2) for x, y in places[:: len(places) // MOST_ANCHORS + 1])
+    strengths = [np.abs(view.features(square).mean(axis=(0, 1))).max() for square in squares] or [0]
+    return MONOLAYER_FEATURE / float(np.clip(np.quantile(strengths, 0.25), FAINTEST_FEATURE, MONOLAYER_FEATURE))
 
 
 def sharpened(pixels: np.ndarray) -> np.ndarray:
