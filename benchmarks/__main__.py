@@ -15,10 +15,7 @@ from benchmarks.table import Table
 
 FULL = features.Sizes(files=(10, 100, 1000), tiles=(200, 2000), wafer_mm=100, terraces=(10_000, 100_000, 1_000_000))
 QUICK = features.Sizes(files=(10, 100), tiles=(20, 100), wafer_mm=25, terraces=(8000, 80_000))
-FEATURES = {
-    feature.__name__: feature
-    for feature in (features.start, features.tiles, features.files, features.scans, features.wafers, features.labs)
-}
+FEATURES = ("start", "tiles", "files", "scans", "wafers", "labs", "training")
 
 
 def main() -> None:
@@ -31,7 +28,7 @@ def main() -> None:
         bench = features.Bench(Path(scratch), QUICK if options.quick else FULL, options.real)
         table = Table(PEER_DECODES * decode_ms(bench.pictures) / 1000)
         for name in options.only:
-            for row in FEATURES[name](bench):
+            for row in getattr(features, name)(bench):
                 table.print(row)
 
 

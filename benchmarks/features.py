@@ -30,12 +30,14 @@ from flakescope.app.recipes import load_recipe
 from flakescope.app.scan import control
 from flakescope.app.scan.run import begin, run
 from flakescope.app.stacks.planning import plan_stacks
+from flakescope.app.synth import write_data_set
 from flakescope.core.geometry import Affine
 from flakescope.core.pictures import pictures_in, read_picture, write_picture
 from flakescope.core.terrace import Analysis
 from flakescope.db.records import Shot
 from flakescope.scanner.plan import serpentine
 from flakescope.scanner.sim.settings import INSTANT, SimChip, Simulation
+from flakescope.training.synth import Generator
 from tests.db.labs import scan
 from tests.scanner.rigs import simulated
 
@@ -154,6 +156,29 @@ def scans(bench: Bench) -> Iterator[Row]:
             if (report := control.report_of(lab, scan_id)).state != "finished":
                 raise SystemExit(report.summary())
         yield Row("scan", f"{count:,} tiles", count, cost)
+    scanned = {count: bench.scratch / f"as_command {count}" for count in counts}
+    for count, folder in scanned.items():
+        yield Row("reanalyse", f"{count:,} tiles", count, command("reanalyse", "--again", "--lab", folder))
+    for count, folder in scanned.items():
+        archive = bench.scratch / "backup.zip"
+        cost = command("backup", archive, "--lab", folder, tidy=archive.unlink)
+        yield Row("backup", f"{count:,} tiles", count, cost)
+
+
+def training(bench: Bench) -> Iterator[Row]:
+    """The first row of each is mostly start-up."""
+    out = bench.scratch / "trained"
+    jobs = {
+        "synth": ("synth", "--count"),
+        "pre-train scout": ("train", "scout", "--steps"),
+        "tune scout": ("train", "scout", "--data", bench.scratch / "labelled", "--steps"),
+        "tune MaskTerial": ("train", "maskterial", "--data", bench.scratch / "labelled", "--steps"),
+    }
+    write_data_set(Generator((1024, 1024), ("graphene",)), 5, 0, bench.scratch / "labelled")
+    for name, arguments in jobs.items():
+        for count in (3, 30):
+            cost = command(*arguments, count, "--out", out, tidy=partial(shutil.rmtree, out))
+            yield Row(name, f"{arguments[-1]} {count}", count, cost)
 
 
 def wafers(bench: Bench) -> Iterator[Row]:

@@ -60,7 +60,8 @@ def python(job: Callable[[], object]) -> Cost:
     return Cost("Python", seconds, peak / 1e6)
 
 
-def command(*arguments: object) -> Cost:
+def command(*arguments: object, tidy: Callable[[], object] = lambda: None) -> Cost:
+    """`tidy` removes what would stop the command from running again."""
     sizes = [0]
 
     def run() -> None:
@@ -73,6 +74,7 @@ def command(*arguments: object) -> Cost:
             if process.wait():
                 remarks.seek(0)
                 raise SystemExit(f"{arguments} failed:\n{remarks.read().decode()}")
+        tidy()
 
     return Cost("CLI", seconds_of(run), max(sizes) / 1e6)
 
