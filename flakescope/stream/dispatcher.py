@@ -194,6 +194,7 @@ class Dispatcher:
 
 def _router(context: zmq.Context) -> zmq.Socket:
     router = context.socket(zmq.ROUTER)
+    router.linger = 0  # Connections copy it at binding. One that broke with a tile unsent would block closing forever.
     router.router_mandatory = True
     router.maxmsgsize = messages.MAX_HEADER_BYTES
     router.rcvhwm = messages.MAX_CREDIT

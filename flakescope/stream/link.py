@@ -31,7 +31,7 @@ class Link:
         self._access = access
         self._context = zmq.Context()
         self._dealer = self._context.socket(zmq.DEALER)
-        self._dealer.immediate = True
+        self._dealer.immediate, self._dealer.linger = True, 0
         self._dealer.maxmsgsize = messages.MAX_PAYLOAD_BYTES
         notice_frozen_peers(self._dealer)
         self._handshakes = self._dealer.get_monitor_socket(

@@ -18,6 +18,7 @@ from flakescope.stream import messages
 from flakescope.stream.access import ANY_LOCAL_PORT, Access, Keys, make_keys
 from flakescope.stream.dispatcher import Dispatcher
 from flakescope.stream.ledger import MAX_ATTEMPTS, AnalysisFailed
+from flakescope.stream.link import Link
 from flakescope.stream.local import LocalWorkers
 from flakescope.stream.worker import BATCH, work
 
@@ -207,3 +208,16 @@ def test_a_local_worker_that_never_connects_is_not_waited_for_for_ever(monkeypat
             workers.tend(connected=[])
         workers.tend(connected=["local-1"])
         workers.tend(connected=[])
+
+
+@pytest.mark.timeout(WAIT_S)
+def test_a_scan_closes_though_its_worker_left_with_tiles_on_their_way(tmp_path):
+    model, tile = model_in(tmp_path / "model"), np.zeros((1200, 1920, 3), np.uint8)
+    for attempt in range(60):  # It is a race, lost about one time in ten.
+        with Dispatcher(model, [SEARCH], Access(ANY_LOCAL_PORT)) as scan, Link(Access(scan.address)) as link:
+            while not scan.workers:
+                link.send(messages.Hello(name="w", model=model.hash, credit=8))
+                time.sleep(0.002)
+            futures = [scan.submit(tile, SEARCH) for _ in range(8)]
+            time.sleep(attempt % 4 / 1000)
+        assert not any(future.done() for future in futures)
