@@ -1,5 +1,7 @@
 """A holder that takes a second or two to scan."""
 
+import numpy as np
+
 from flakescope.scanner.sim.settings import INSTANT, Camera, SimChip, Simulation
 from flakescope.stream.access import ANY_LOCAL_PORT
 from tests.scan.holders import holder, outlines_on_stage, overlaps
@@ -18,11 +20,13 @@ def config(lab, sim=None, **settings):
 
 
 def assert_same_flakes(these, those):
-    """Camera noise differs from run to run, so specks at the edge of detection are left out."""
+    """Camera noise differs from run to run, so a speck or a flake's smallest terrace may come and go."""
     for one, other in ((these, those), (those, these)):
         clear = [outline for outline in one if outline.area > 50]
         assert len(clear) > 5
-        assert overlaps(clear, other).min() > 0.7
+        shares = overlaps(clear, other)
+        assert np.median(shares) > 0.95
+        assert all(share > 0.7 or (1 - share) * each.area < 60 for each, share in zip(clear, shares, strict=True))
         assert all(sum(outline.intersects(each) for each in other) == 1 for outline in clear)
 
 
