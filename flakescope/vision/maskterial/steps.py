@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from flakescope.vision.contrast import View
-from flakescope.vision.engine import Region
+from flakescope.vision.engine import SMALLEST_PX, Region
 from flakescope.vision.substrate import largest_channel
 
 SMALLEST_CORE_PX = 60
@@ -71,7 +71,7 @@ def _distance_to(mask: np.ndarray) -> np.ndarray:
 def _parted(region: Region, first: np.ndarray, second: np.ndarray) -> list[Region]:
     """By the distance to two cores, since the rim's blur would put all of it on the fainter side."""
     masks = [region.mask & nearer for nearer in (first <= second, first > second)]
-    pieces = [piece for mask in masks if (piece := replace(region, mask=mask).largest_piece())]
+    pieces = [piece for mask in masks for piece in replace(region, mask=mask).pieces(SMALLEST_PX)]
     return pieces if sum(piece.area_px for piece in pieces) >= LEAST_PIECE_SHARE * region.area_px else []
 
 
