@@ -66,12 +66,10 @@ class Detector:
     def for_search(cls, search: Search, model: Model | None = None, device: str = "auto", threads: int = 0) -> Self:
         return cls(**search.model_dump(), model=model, device=device, threads=threads)
 
-    @one_blas_thread()
     def __call__(self, picture: Picture) -> list[Terrace]:
         """The wanted terraces of one RGB array or picture file, best first."""
         return self.conclude([self.analyse_views([self.view(picture)], with_debris=False)[0]])[0]
 
-    @one_blas_thread()
     def analyse(
         self,
         pictures: Sequence[Picture],
@@ -115,6 +113,7 @@ class Detector:
             return View(_checked(read_picture(picture), str(picture)), substrate, bit_depth)
         return View(_checked(np.asarray(picture), "the picture"), substrate, bit_depth)
 
+    @one_blas_thread()
     def analyse_views(self, views: list[View], with_debris: bool = True) -> list[Analysis]:
         screens = [self.screen(view) for view in views]
         patches = [
