@@ -128,20 +128,20 @@ class Ladder:
     def _fit(
         self, contrasts: np.ndarray, areas: np.ndarray, ceiling: np.ndarray, measured: Sequence[Measured]
     ) -> "_Reader":
-        rungs = _rungs(contrasts, areas, ceiling)
+        rungs = _rungs(_telling(contrasts, ceiling), areas, ceiling)
         if len(rungs) < 2 and not measured:  # One rung says nothing of the rig.
             return self._unfitted(*ceiling)
         belief = Belief.prior(self.anchors, ceiling, UNEVENNESS, (1, 4, 12) if measured else (1,))
         for contrast, nm in sorted(measured[-MOST_MEASURED:], key=lambda point: -point[1]):
             # AFM is good to a few percent, and to about a layer.
             error = (self.anchors.thickness_nm - nm) / (0.03 * nm + 0.3 * self.material.layer_nm)
-            colour = np.array(contrast, float)
+            colour = _telling(np.array(contrast, float), ceiling)
             belief = belief.seeing(
                 colour, -0.5 * error**2, float(log_stray(colour)) - 3, 0, MOST_HYPOTHESES, mixable=False
             )
         most = min(MOST_HYPOTHESES, 16 + sum(len(members) for _, members in rungs))
         # Thin rungs first: they have the fewest readings, and they narrow down those of the rest.
-        for colour, members in sorted(rungs, key=lambda rung: np.abs(rung[0]).max()):
+        for colour, members in sorted(rungs, key=lambda rung: float(strength_of(rung[0]))):
             log_other = float(log_stray(colour, TINT)) - np.log(np.minimum(members / 600, 3).sum())
             blur = min(0.15, BLURRED_PX / members.max())
             belief = belief.seeing(colour, self.anchors.log_prior, log_other, blur, most)
@@ -196,7 +196,8 @@ class _Reader:
 
     def posteriors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each contrast: the chance of each thickness, the chance that it is a flake, and its misfit."""
-        belief, known = self.belief, np.isfinite(contrasts).all(axis=0)
+        belief = self.belief
+        known = np.isfinite(_telling(contrasts, belief.ceiling)).all(axis=0)
         colours = np.where(known, np.minimum(contrasts, belief.ceiling), 0)
         form, log_peak = self._form(known)
         extended = np.column_stack((colours, np.ones(len(colours))))
@@ -219,6 +220,11 @@ class _Reader:
             form[:, 3, 3] = -np.einsum("ni,ni->n", form[:, 3, :3], means)
             self._forms[key] = form.reshape(-1, 16).T, (log_peak + self.belief.anchors.log_prior).astype("f4").ravel()
         return self._forms[key]
+
+
+def _telling(contrasts: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
+    """NaN in a channel where the substrate itself clips: nobody knows what it is a contrast against."""
+    return np.where(ceiling < 0, np.nan, contrasts) if (ceiling >= 0).any() else contrasts
 
 
 def _rungs(contrasts: np.ndarray, areas: np.ndarray, ceiling: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

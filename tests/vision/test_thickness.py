@@ -33,6 +33,14 @@ def test_a_ladder_is_counted_on_a_rig_that_is_not_the_stated_one(material, state
     assert [t.layers for t in read(material, stated_nm, ladder_of(material, layers, **rig)).thicknesses] == layers
 
 
+@pytest.mark.parametrize("red", [1.1, 1.3])
+def test_a_channel_in_which_the_substrate_clips_is_left_out(red):
+    layers, substrate = [3, 1, 2, 4, 1, 6], np.array([red, 0.7, 0.45])
+    seen = np.minimum((1 + ladder_of("graphene", layers, oxide_nm=285)) * substrate, 1) / np.minimum(substrate, 1) - 1
+    reading = read("graphene", 285, seen, [(1, 0.7, 0.45)] * len(layers))
+    assert [thickness and thickness.layers for thickness in reading.thicknesses] == layers
+
+
 def test_a_single_rung_keeps_both_readings_open():
     # Through a tone curve, a bilayer looks like a linear camera's monolayer.
     (thickness,) = read("graphene", 90, ladder_of("graphene", [2], gamma=2.2)).thicknesses
