@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import shapely
 from shapely import Polygon
 
-from flakescope.core.geometry import Affine
 from flakescope.core.masks import Window, outline_of
 from flakescope.optics.microscope import MIXING_SCORES
 from flakescope.vision.contrast import View, features_of
@@ -52,12 +52,12 @@ class Screened:
     def debris(self) -> tuple[Polygon, ...]:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(self.opaque, connectivity=8)
         largest = 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:MOST_DEBRIS]
-        to_pixels: Affine = Affine.similarity(STRIDE)
-        return tuple(
-            to_pixels.apply(outline_of(labels[y : y + height, x : x + width] == label, x, y))
-            for label, (x, y, width, height, area) in zip(largest, stats[largest].tolist(), strict=True)
+        outlines = [
+            outline_of(labels[y : y + height, x : x + width] == label, x, y)
+            for label, (x, y, width, height, area) in zip(largest.tolist(), stats[largest].tolist(), strict=True)
             if area >= SMALLEST_DEBRIS_CELLS
-        )
+        ]
+        return tuple(shapely.transform(outlines, lambda cells: STRIDE * cells))
 
 
 class Screen:

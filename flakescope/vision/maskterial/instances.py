@@ -28,7 +28,7 @@ def candidates_in(
             coarse = Region(Window(0, 0, *logits.shape), logits > 0, probability, PART).largest_piece()
         else:
             coarse = _piece_at(logits > 0, proposals.seeds_px[query] // stride, probability)
-        if coarse is None or any(iou(coarse, other) > SAME_IOU for other in seen):
+        if coarse is None or any(_same(coarse, other) for other in seen):
             continue
         seen.append(coarse)
         for place, (index, crop) in in_cells.items():
@@ -54,6 +54,11 @@ def without_overlaps(candidates: Sequence[Region], patch: Patch) -> list[Region]
 def iou(first: Region, second: Region) -> float:
     both = first.shared_px(second)
     return both and both / (first.area_px + second.area_px - both)
+
+
+def _same(first: Region, second: Region) -> bool:
+    smaller, larger = sorted((first.area_px, second.area_px))
+    return smaller > SAME_IOU * larger and iou(first, second) > SAME_IOU
 
 
 def _piece_at(mask: np.ndarray, seed: np.ndarray, score: float) -> Region | None:
