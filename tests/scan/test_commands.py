@@ -22,6 +22,7 @@ def test_the_demo_finds_flakes_for_a_stack_and_finds_them_again(tmp_path):
     first, remarks = flakescope("demo", "--lab", tmp_path / "demo")
     assert {flake["material"] for flake in first} == {"graphene", "hbn"}
     assert "The recipe encapsulated-graphene can now be built" in remarks
+    assert all(flake["thickness_nm"] for flake in first)
     assert "Warning" not in remarks
     assert "flakescope serve" in remarks.splitlines()[-1]
 

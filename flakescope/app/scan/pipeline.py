@@ -8,6 +8,7 @@ import numpy as np
 
 from flakescope.app.scan.config import at_scale
 from flakescope.app.scan.report import ChipReport
+from flakescope.app.scan.rim import Rim
 from flakescope.app.scan.session import Session
 from flakescope.app.scan.wafer import Wafer, alike, with_median
 from flakescope.app.workers import Crew
@@ -30,7 +31,7 @@ class Pipeline:
         self._session, self._crew, self._survey, self._chip = session, crew, survey, chip
         self.ingest = session.lab.ingest(survey, Ladder(survey.search, session.model))
         self._in_hand: dict[Future[Analysis], tuple[Shot, int]] = {}
-        self._wafer = Wafer(survey.outline_um)
+        self._wafer, self._rim = Wafer(survey.outline_um), Rim(survey.outline_um)
         self._settled_colour: Rgb | None = None
         self.failures_in_a_row = 0
         self.last_failure = ""
@@ -44,6 +45,7 @@ class Pipeline:
         bit_depth = 8 if rgb.dtype == np.uint8 else shot.bit_depth
         shot = with_median(shot, rgb, bit_depth)
         self._wafer.note(shot)
+        self._rim.note(shot, rgb, bit_depth)
         substrate_rgb = self._settled_colour or self._wafer.colour(RECENT_TILES)
         result = self._crew.dispatcher.submit(rgb, search, bit_depth, substrate_rgb, earlier)
         if not shot.picture:
@@ -122,17 +124,8 @@ class Pipeline:
                 self._chip.failed += 1
             self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, str(error)
         else:
-            self.ingest.add(shot, self._on_chip(shot, analysis), model=self._session.model.hash, replace=True)
+            self.ingest.add(shot, self._rim.on_chip(shot, analysis), model=self._session.model.hash, replace=True)
             self._chip.done += 1
             self.failures_in_a_row = 0
         self._session.report.latest_picture = shot.picture
         self._session.tile_handled(self._chip)
-
-    def _on_chip(self, shot: Shot, analysis: Analysis) -> Analysis:
-        """Tiles on the rim also show the holder, and perhaps the next chip."""
-        outline = self._survey.outline_um
-        if not outline or outline.contains(shot.footprint_um):
-            return analysis
-        chip_px = shot.pixel_to_stage.inverse().apply(outline)
-        terraces = tuple(each for each in analysis.terraces if (each.outline_px & chip_px).area > each.area_px / 2)
-        return analysis.model_copy(update={"terraces": terraces})
