@@ -48,6 +48,9 @@ class Window:
     def shifted(self, x: int, y: int) -> "Window":
         return Window(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
+    def scaled(self, times: int, over: int = 1) -> "Window":
+        return Window(*(side * times // over for side in (self.left, self.top, self.right, self.bottom)))
+
     def aligned(self, step: int) -> "Window":
         """Its upper left corner moved out to a multiple of `step`."""
         return Window(self.left // step * step, self.top // step * step, self.right, self.bottom)

@@ -111,7 +111,7 @@ class Screen:
 
 def _is_shade(window: Window, strength: np.ndarray, seeds: np.ndarray) -> bool:
     """A dark corner has a flake's colour but no edge. Nor has a flake that fills the picture, so large windows stay."""
-    cells = Window(*(side // STRIDE for side in (window.left, window.top, window.right, window.bottom))).slices
+    cells = window.scaled(1, STRIDE).slices
     own, seeded = strength[cells], seeds[cells]
     if not SMALLEST_SHADE_CELLS <= own.size <= strength.size / 8:
         return False

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from shapely import Polygon
 
-from flakescope.core.terrace import Analysis, Terrace
+from flakescope.core.terrace import Analysis, Rgb
 from flakescope.db.records import Shot
 
 SAMPLE_STEP_PX = 32
@@ -34,16 +34,18 @@ class Rim:
         if not (chip := self._outline_um) or (self._inner_um and self._inner_um.contains(shot.footprint_um)):
             return analysis
         chip_px, kept = shot.pixel_to_stage.inverse().apply(chip), []
-        error_px = OUTLINE_ERROR_UM / shot.pixel_to_stage.scale
+        edge_px, error_px = chip_px.boundary, OUTLINE_ERROR_UM / shot.pixel_to_stage.scale
+        holder = self._holder_contrast(analysis.substrate_rgb) if analysis.terraces else None
         for terrace in analysis.terraces:
-            is_holder = chip_px.boundary.distance(terrace.outline_px) <= error_px and self._is_alike(terrace, analysis)
+            is_alike = holder is not None and np.abs(holder - terrace.contrast).max() < SAME_CONTRAST
+            is_holder = is_alike and edge_px.distance(terrace.outline_px) <= error_px
             if not is_holder and (terrace.outline_px & chip_px).area > terrace.area_px / 2:
                 kept.append(terrace)
         return analysis.model_copy(update={"terraces": tuple(kept)})
 
-    def _is_alike(self, terrace: Terrace, analysis: Analysis) -> bool:
-        """Beyond an outline that someone drew inside a chip there is substrate, which rules nothing out."""
+    def _holder_contrast(self, substrate_rgb: Rgb) -> np.ndarray | None:
+        """None unless it is dark: beyond an outline that someone drew inside a chip there is substrate."""
         if not self._beyond:
-            return False
-        holder = np.median(self._beyond, axis=0) / analysis.substrate_rgb - 1
-        return bool(holder.max() < LIGHTEST_HOLDER and np.abs(holder - terrace.contrast).max() < SAME_CONTRAST)
+            return None
+        contrast = np.median(self._beyond, axis=0) / substrate_rgb - 1
+        return contrast if contrast.max() < LIGHTEST_HOLDER else None

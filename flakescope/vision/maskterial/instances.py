@@ -21,7 +21,7 @@ def candidates_in(
 ) -> Iterator[tuple[int, Region]]:
     """The distinct terraces that a sheet shows whole, each with its patch's index. Only their boxes are upsampled."""
     stride, seen = sheet.side // proposals.masks.shape[-1], list[Region]()
-    in_cells = {_scaled(place, 1, stride): piece for place, piece in sheet.places.items()}
+    in_cells = {place.scaled(1, stride): piece for place, piece in sheet.places.items()}
     for query in np.argsort(-proposals.probabilities, kind="stable"):
         logits, probability = proposals.masks[query], float(proposals.probabilities[query])
         if proposals.seeds_px is None:
@@ -73,7 +73,7 @@ def _piece_at(mask: np.ndarray, seed: np.ndarray, score: float) -> Region | None
 def _in_picture(coarse: Region, logits: np.ndarray, crop: Crop, patch: Window, longest_px: int) -> Region | None:
     """From a crop's mask cells. The score is multiplied by the mean probability inside, as published."""
     cell_px, corner = crop.window.height // len(logits), (crop.window.left, crop.window.top)
-    extent = _scaled(coarse.window, cell_px).shifted(*corner)
+    extent = coarse.window.scaled(cell_px).shifted(*corner)
     if _is_cut(extent, crop.window, patch) or max(extent.width, extent.height) < shortest_px(crop.shrink, longest_px):
         return None
     box = coarse.window.grown(1, logits.shape)
@@ -83,7 +83,7 @@ def _in_picture(coarse: Region, logits: np.ndarray, crop: Crop, patch: Window, l
     if not (mask := fine > 0).any():
         return None
     score = coarse.score * float((1 / (1 + np.exp(-fine[mask]))).mean())
-    return _within(Region(_scaled(box, cell_px).shifted(*corner), mask, score, PART), patch)
+    return _within(Region(box.scaled(cell_px).shifted(*corner), mask, score, PART), patch)
 
 
 def _is_cut(extent: Window, crop: Window, patch: Window) -> bool:
@@ -94,10 +94,6 @@ def _is_cut(extent: Window, crop: Window, patch: Window) -> bool:
         or extent.right == crop.right < patch.right
         or extent.bottom == crop.bottom < patch.bottom
     )
-
-
-def _scaled(window: Window, times: int, over: int = 1) -> Window:
-    return Window(*(side * times // over for side in (window.left, window.top, window.right, window.bottom)))
 
 
 def _within(region: Region, window: Window) -> Region | None:
